@@ -1,0 +1,25 @@
+"""Every way a run can be refused, with its exit code."""
+
+
+class PpiError(Exception):
+    """A refusal whose message names the cause and the remedy."""
+
+    exit_code: int
+
+
+class InputError(PpiError):
+    """Bad flags or bad input."""
+
+    exit_code = 2
+
+
+class GateError(PpiError):
+    """A confidence bound missed `--fail-under` or `--fail-over`; the result is still printed."""
+
+    exit_code = 3
+
+
+class NotEstimableError(PpiError):
+    """The data cannot support the estimate."""
+
+    exit_code = 4

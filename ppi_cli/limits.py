@@ -1,0 +1,15 @@
+"""Limits of size. Each lies above real use, and a run past it is refused before it takes much memory."""
+
+# A categorical covariate with more levels than this is nearly always an id column.
+MAX_LEVELS = 500
+# Summaries are terms × terms, and their arithmetic grows with the square.
+MAX_TERMS = 1_000
+# Every pair of classes, or of compared levels, is tested.
+MAX_COMPARED = 200
+MAX_GROUPS = 200_000
+# Labeled rows are held in memory, as are their model terms.
+MAX_LABELED_ROWS = 20_000_000
+MAX_LABELED_CELLS = 200_000_000
+# Groups × strata × terms², the size of one summary.
+MAX_SUMMARY_CELLS = 50_000_000
+MAX_LINE_BYTES = 16 * 2**20

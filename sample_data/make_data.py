@@ -1,0 +1,149 @@
+"""Simulate the studies in this folder and print their truths: python sample_data/make_data.py"""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+FOLDER = Path(__file__).parent
+SEED = 2027
+
+
+def chosen(rng: Generator, size: int, count: int) -> NDArray[np.bool_]:
+    """A mask of `count` random rows."""
+    return rng.permutation(size) < count
+
+
+def only_where(labeled: NDArray[np.bool_], column: str) -> pl.Expr:
+    return pl.when(pl.Series(labeled)).then(column).alias(column)
+
+
+def lenient_judge(rng: Generator) -> None:
+    size = 1500
+    difficulty = rng.random(size)
+    labeled = chosen(rng, size, 150)
+    frames = []
+    for model, pass_rate, leniency in [("large", 0.82, 0.10), ("medium", 0.74, 0.12), ("small", 0.58, 0.50)]:
+        # Most items are equally hard for every model, which is what makes pairing them pay.
+        human = np.where(rng.random(size) < 0.8, difficulty, rng.random(size)) < pass_rate
+        judge = rng.random(size) < np.where(human, 0.98, leniency)
+        frame = pl.DataFrame(
+            {
+                "item": np.arange(1, size + 1),
+                "model": model,
+                "judge": np.where(judge, "pass", "fail"),
+                "human": np.where(human, "pass", "fail"),
+            }
+        )
+        frames.append(frame.with_columns(only_where(labeled, "human")))
+        print(f"evals {model}: human {human.mean():.4f}, judge {judge.mean():.4f}")
+    pl.concat(frames).write_csv(FOLDER / "evals.csv")
+
+
+def simulate_people(rng: Generator, size: int) -> pl.DataFrame:
+    age = rng.integers(22, 66, size)
+    education = rng.integers(9, 21, size)
+    region = rng.integers(0, 4, size)
+    expected = -8000 + 400 * age + 3000 * education + np.array([0, 2000, -4000, 6000])[region]
+    seen, unseen = rng.gamma(6, 1 / 6, size), rng.gamma(60, 1 / 60, size)
+    return pl.DataFrame(
+        {
+            "income": (expected * seen * unseen).round().astype(np.int32),
+            # Shrunk towards the middle and too high, as a model trained elsewhere might be.
+            "income_pred": (14000 + 0.8 * expected * seen).round().astype(np.int32),
+            "age": age,
+            "education": education,
+            "region": np.array(["east", "north", "south", "west"])[region],
+        }
+    )
+
+
+def income_model(rng: Generator) -> None:
+    simulate_people(rng, 400).write_csv(FOLDER / "income_survey.csv")
+    simulate_people(rng, 20_000).drop("income").write_parquet(FOLDER / "income_register.parquet")
+    quantiles = np.quantile(simulate_people(rng, 5_000_000)["income"].to_numpy(), [0.1, 0.5, 0.9])
+    print(f"income quantiles: {quantiles.round(-2)}")
+
+
+def coded_text(rng: Generator) -> None:
+    size, authors = 5000, 1000
+    author = rng.integers(0, authors, size)
+    platform = rng.integers(0, 3, authors)[author]
+    hedge = (rng.random(size) < 0.35).astype(int)
+    # An author's posts often share one draw: dependence that leaves the logistic model exactly true.
+    draw = np.where(rng.random(size) < 0.5, rng.random(authors)[author], rng.random(size))
+    polite = (draw < expit(-0.4 + 0.8 * hedge + np.array([0, 0.6, -0.5])[platform])).astype(int)
+    score = expit(2.6 * (2 * polite - 1) + 1.3 * hedge + rng.normal(0, 1.5, size))
+    pl.DataFrame(
+        {
+            "polite": polite,
+            "polite_llm": score.round(3),
+            "hedge": hedge,
+            "platform": np.array(["chat", "email", "forum"])[platform],
+            "author": [f"a{number:03}" for number in author],
+        }
+    ).with_columns(only_where(chosen(rng, size, 400), "polite")).write_csv(FOLDER / "posts.csv")
+
+
+def street_count(rng: Generator) -> None:
+    size, preselected, sampled = 1500, 60, 200
+    income = rng.normal(60, 15, size).clip(15).round(1)
+    vacant = rng.negative_binomial(3, 0.12, size)
+    certain = np.argsort(np.argsort(-(vacant + rng.normal(0, 10, size)))) < preselected
+    count = rng.poisson(np.maximum(0.2, 8 - 0.1 * income + 0.3 * vacant) * np.where(certain, 3, 1))
+    labeled = certain.copy()
+    labeled[~certain] = chosen(rng, size - preselected, sampled)
+    pl.DataFrame(
+        {
+            "tract": np.arange(1, size + 1),
+            "count": count,
+            "income": income,
+            "vacant": vacant,
+            "label_prob": np.where(certain, 1, sampled / (size - preselected)),
+        }
+    ).with_columns(only_where(labeled, "count")).write_csv(FOLDER / "tracts.csv")
+    print(f"tracts total: {count.sum()}")
+
+
+def land_cover(rng: Generator) -> None:
+    classes = np.array(["cropland", "forest", "grassland", "wetland"])
+    true_given_mapped = [
+        [0.86, 0.03, 0.10, 0.01],
+        [0.02, 0.92, 0.04, 0.02],
+        [0.12, 0.08, 0.76, 0.04],
+        [0.02, 0.08, 0.10, 0.80],
+    ]
+    mapped = rng.permutation(np.repeat(np.arange(4), [9000, 14_400, 6000, 600]))
+    cover, labeled = np.empty_like(mapped), np.empty(len(mapped), bool)
+    for index, shares in enumerate(true_given_mapped):
+        stratum = np.flatnonzero(mapped == index)
+        cover[stratum] = rng.choice(4, len(stratum), p=shares)
+        labeled[stratum] = chosen(rng, len(stratum), 100)
+    pixels = pl.DataFrame({"map_class": classes[mapped], "cover": classes[cover]})
+    pixels.with_columns(only_where(labeled, "cover")).write_parquet(FOLDER / "pixels.parquet")
+    print(f"pixels {classes}: {np.bincount(cover)}")
+
+
+def labelling_pool(rng: Generator) -> None:
+    size = 10_000
+    chance = rng.beta(0.5, 0.25, size)
+    human = (rng.random(size) < chance).astype(int)
+    pool = pl.DataFrame(
+        {
+            "item": [f"{number:06}" for number in range(1, size + 1)],
+            "judge": expit(logit(chance) + 0.7).clip(0.01, 0.99).round(2),
+            "human": human,
+        }
+    )
+    pool.drop("human").write_parquet(FOLDER / "pool.parquet")
+    pool.write_csv(FOLDER / "pool_answers.csv")
+    print(f"pool: human {human.mean():.4f}, judge {pool['judge'].to_numpy().mean():.4f}")
+
+
+if __name__ == "__main__":
+    studies = [lenient_judge, income_model, coded_text, street_count, land_cover, labelling_pool]
+    for study, generator in zip(studies, np.random.default_rng(SEED).spawn(len(studies)), strict=True):
+        study(generator)

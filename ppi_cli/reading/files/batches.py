@@ -1,0 +1,83 @@
+"""A source's cells as batches of typed fields."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from ppi_cli.errors import InputError
+from ppi_cli.reading.files.failures import RowError, quoted, reading
+from ppi_cli.reading.files.fields import ROW, Field, Kind
+from ppi_cli.reading.files.keys import to_keys
+from ppi_cli.reading.files.numbers import to_numbers
+from ppi_cli.reading.files.source import Request, Source
+
+# Batches of long text are delivered before they reach their count of rows.
+MAX_BATCH_BYTES = 32 * 2**20
+
+
+def read(
+    source: Source, fields: Sequence[Field], *, only_with: str | None = None, batch_rows: int = 262_144
+) -> Iterator[pl.DataFrame]:
+    """Stream the fields and `ROW` in file order, at most `batch_rows` at a time.
+
+    With `only_with`, only the rows where that field is not null are converted and delivered.
+    """
+    columns = {field.alias: source.require(field.column) for field in fields}
+    positions = {alias: source.header.index(name) for alias, name in columns.items() if name in source.header}
+    textual = {positions.get(field.alias) for field in fields if field.kind is not Kind.NUMBER}
+    request = Request(
+        positions=sorted(set(positions.values())),
+        batch_rows=batch_rows,
+        numeric=frozenset(positions.values()) - textual,
+        not_null=None if only_with is None else positions.get(only_with),
+    )
+
+    def convert(cells: pl.DataFrame, field: Field) -> pl.Series:
+        name = columns[field.alias]
+        if field.alias in positions:
+            values = cells[str(positions[field.alias])]
+        else:
+            values = pl.repeat(source.file.partitions[name], cells.height, dtype=pl.String, eager=True)
+        try:
+            return _typed(values, field, source.decimal_comma).alias(field.alias)
+        except RowError as error:
+            place = source.locate(cells[ROW][error.row])
+            raise InputError(f"{place}, column {quoted(name)}: {error.problem}") from None
+
+    def batches() -> Iterator[pl.DataFrame]:
+        for cells in source.cells(request):
+            for field in fields:
+                if field.alias == only_with and (present := convert(cells, field)).has_nulls():
+                    cells = cells.filter(present.is_not_null())
+            if cells.height:
+                yield pl.DataFrame([*(convert(cells, field) for field in fields), cells[ROW]])
+
+    try:
+        with reading(source.name):
+            yield from batches() if source.columnar else _regrouped(batches(), batch_rows)
+    except RowError as error:
+        raise InputError(f"{source.locate(error.row)}: {error.problem}") from None
+
+
+def _typed(cells: pl.Series, field: Field, decimal_comma: bool) -> pl.Series:
+    if field.kind is Kind.NUMBER:
+        return to_numbers(cells, decimal_comma=decimal_comma, remedy=field.remedy)
+    if field.kind is Kind.VERBATIM:
+        return cells
+    return to_keys(cells, missing_words=field.kind is Kind.CLASS)
+
+
+def _regrouped(frames: Iterator[pl.DataFrame], batch_rows: int) -> Iterator[pl.DataFrame]:
+    """Join small frames and divide large ones."""
+    held: list[pl.DataFrame] = []
+    rows, size = 0, 0.0
+    for frame in frames:
+        for piece in frame.iter_slices(batch_rows):
+            if rows + piece.height > batch_rows or size > MAX_BATCH_BYTES:
+                yield pl.concat(held, rechunk=True)
+                held, rows, size = [], 0, 0.0
+            held.append(piece)
+            rows += piece.height
+            size += piece.estimated_size()
+    if held:
+        yield pl.concat(held, rechunk=True)

@@ -1,0 +1,156 @@
+"""CSV, TSV and their kin."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from ppi_cli.errors import InputError
+from ppi_cli.reading.files.dialect import Dialect, choose_delimiter, learn_dialect, split_records
+from ppi_cli.reading.files.failures import RowError
+from ppi_cli.reading.files.fields import ROW
+from ppi_cli.reading.files.records import Records, measure
+from ppi_cli.reading.files.source import File, ReadOptions, Request, Source
+from ppi_cli.reading.files.text import Parsed, blocks, check_text, parse_in_order
+
+ENCODING_REMEDY = "Pass --encoding (often cp1252 or utf-16), or save the file as UTF-8."
+BLANK_LINES = re.compile(rb"(?:[ \t,;|]*+\n)*+")
+
+
+@dataclass(eq=False)
+class DelimitedSource(Source):
+    """`ROW` is the physical line on which a record starts."""
+
+    dialect: Dialect
+    encoding: str | None
+    lines_above: int  # the header
+    header_lines: int
+
+    @property
+    def decimal_comma(self) -> bool:
+        return self.dialect.decimal_comma
+
+    def leading_rows(self) -> list[tuple[int, list[str]]]:
+        # Under a title the delimiter is not known yet, so any will do.
+        head = next(_blocks_below(self.file, self.encoding, self.lines_above)).decode(errors="replace")
+        lines = enumerate(head.split("\n"), start=self.lines_above + 1)
+        divider = f"[,;|\t{re.escape(self.dialect.delimiter)}]"
+        return [(number, re.split(divider, line.replace('"', ""))) for number, line in lines][1:]
+
+    def cells(self, request: Request) -> Iterator[pl.DataFrame]:
+        lines_before = self.lines_above + self.header_lines
+        texts = _blocks_below(self.file, self.encoding, lines_before)
+        frames = parse_in_order(texts, partial(self._parse, request), lines_before)
+        return _without_outer_blanks(frames) if self.dialect.width == 1 else frames
+
+    def _parse(self, request: Request, text: bytes) -> Parsed:
+        check_text(text, ENCODING_REMEDY)
+        records = measure(text, self.dialect.delimiter.encode())
+        self._check_widths(records)
+        filled = ~records.blank
+        frame = self._columns(records.only(filled), request)
+        if frame.height != np.count_nonzero(filled):
+            raise RowError(1, "the rows from here on cannot be told apart. Check the quotes.")
+        frame.insert_column(0, pl.Series(ROW, records.lines[filled]))
+        if self.dialect.width == 1:
+            every_row = pl.DataFrame({ROW: records.lines, "blank": records.blank})
+            frame = every_row.join(frame, on=ROW, how="left", maintain_order="left")
+        return frame, records.line_count
+
+    def _check_widths(self, records: Records) -> None:
+        dialect = self.dialect
+        wrong = records.fields != dialect.width
+        if dialect.trailing_delimiter:
+            for record in np.flatnonzero(
+                np.frombuffer(records.text, np.uint8)[records.ends - 1] != ord(dialect.delimiter)
+            ):
+                line = records.text[records.starts[record] : records.ends[record]]
+                wrong[record] |= (
+                    not line.rstrip(b" ").removesuffix(b'""').endswith(dialect.delimiter.encode())
+                )
+        wrong &= ~records.blank
+        if not wrong.any():
+            return
+        record = wrong.argmax()
+        found = records.fields[record]
+        if found < dialect.width:
+            fault, remedy = "too few", "The file may be truncated; every row needs all its delimiters."
+        else:
+            fault = "too many"
+            remedy = (
+                f"Quote any cell that holds {dialect.delimiter!r}; for a title above the header "
+                "pass --skip-rows, and for another delimiter --delimiter."
+            )
+        expected = dialect.width - (dialect.trailing_delimiter and found == dialect.width)
+        raise RowError(int(records.lines[record]), f"{fault} fields: {found}, not {expected}. {remedy}")
+
+    def _columns(self, text: bytes, request: Request) -> pl.DataFrame:
+        positions = sorted(request.positions) or [0]
+        if not text:
+            return pl.DataFrame(schema=dict.fromkeys(map(str, positions), pl.String))
+
+        def parse(numeric: frozenset[int]) -> pl.DataFrame:
+            return pl.read_csv(
+                b"\n" + text,  # Polars takes text that begins like a compressed stream for one
+                skip_lines=1,
+                has_header=False,
+                separator=self.dialect.delimiter,
+                columns=positions,
+                schema={
+                    str(at): pl.Float64 if at in numeric else pl.String for at in range(self.dialect.width)
+                },
+            )
+
+        if request.numeric and not self.decimal_comma:
+            with suppress(pl.exceptions.ComputeError):  # words, padding and faults are settled from the text
+                return parse(request.numeric)
+        return parse(frozenset())
+
+
+def open_delimited(file: File, options: ReadOptions) -> DelimitedSource:
+    """Find the header and learn the dialect."""
+    lines_above = options.skip_rows
+    for block in _blocks_below(file, options.encoding, options.skip_rows):
+        head = BLANK_LINES.sub(b"", block, count=1)
+        lines_above += block.count(b"\n", 0, len(block) - len(head))
+        if head:
+            break
+    else:
+        below = f" below the {options.skip_rows} lines of --skip-rows" if options.skip_rows else ""
+        raise InputError(f"{file.name}: the file is empty{below}.")
+    try:
+        check_text(head, ENCODING_REMEDY)
+        text = head.decode()
+        delimiter = options.delimiter or choose_delimiter(file.name, text)
+        records = split_records(text, delimiter)
+        if not records:
+            raise RowError(1, "this is not a header of column names. Check its quotes.")
+        header_lines = records[0][0]
+        measure(b"\n".join(head.split(b"\n", header_lines)[:header_lines]) + b"\n", delimiter.encode())
+    except RowError as error:
+        raise InputError(f"{file.name}, line {lines_above + error.row}: {error.problem}") from None
+    dialect = learn_dialect(text, delimiter)
+    return DelimitedSource(file, dialect.header, dialect, options.encoding, lines_above, header_lines)
+
+
+def _blocks_below(file: File, encoding: str | None, lines: int) -> Iterator[bytes]:
+    return blocks(file, encoding, skip_lines=lines, quotes=True)
+
+
+def _without_outer_blanks(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """In a file of one column, keep the blank lines that lie between values: they are missing values."""
+    held: list[pl.DataFrame] | None = None  # blank lines since the last value
+    for frame in frames:
+        filled = frame["blank"].not_().arg_true()
+        rows = frame.drop("blank")
+        if len(filled):
+            start, stop = filled[0] if held is None else 0, filled[-1] + 1
+            yield from held or []
+            yield rows[start:stop]
+            held = [rows[stop:]]
+        elif held is not None:
+            held.append(rows)

@@ -1,0 +1,94 @@
+"""What the leading lines of a delimited file say about the rest."""
+
+import csv
+import io
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from ppi_cli.errors import InputError
+from ppi_cli.reading.files.numbers import AMBIGUOUS_COMMA, COMMA_DECIMAL
+from ppi_cli.reading.files.source import column_names
+
+DELIMITERS = ",\t;|"
+# Enough to tell a habit of the whole file from a fault in one row.
+LEADING_RECORDS = 50
+# Fewer rows than this could count 1, 2, ... by chance.
+ROWS_TO_SHOW_COUNTING = 3
+SURE_DECIMAL_COMMA = re.compile(f"(?!{AMBIGUOUS_COMMA}){COMMA_DECIMAL}")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    header: tuple[str, ...]
+    width: int  # fields in each record
+    trailing_delimiter: bool  # the last field is there in every record, and is no column
+    decimal_comma: bool
+
+
+def split_records(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    """The leading records that are not blank, each with the line on which it ends."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != " ")
+    records: list[tuple[int, list[str]]] = []
+    with suppress(csv.Error):  # a cell too long for this module only ends the sample
+        filled = ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+        records.extend(islice(filled, LEADING_RECORDS))
+    return records
+
+
+def choose_delimiter(name: str, text: str) -> str:
+    """The delimiter under which the leading records agree with the header, and then give most fields."""
+
+    def merit(delimiter: str) -> tuple[bool, int]:
+        header, *rows = [len(cells) for _, cells in split_records(text, delimiter)] or [0]
+        return 2 * sum(row >= header for row in rows) >= len(rows), header
+
+    header = re.sub(r'"[^"]*"', "", text).partition("\n")[0]
+    present = [delimiter for delimiter in DELIMITERS if delimiter in header]
+    if len(present) <= 1:
+        return present[0] if present else _delimiter_of_one_column(text)
+    best, second = sorted(present, key=merit, reverse=True)[:2]
+    if merit(best) == merit(second) and "\t" not in (best, second):
+        # Decimal commas go with semicolons, so commas in the rows do not speak for the comma.
+        raise InputError(f"{name}: columns could be divided by {best!r} or by {second!r}. Pass --delimiter.")
+    return "\t" if merit(best) == merit(second) else best
+
+
+def _delimiter_of_one_column(text: str) -> str:
+    """A spreadsheet that divides by semicolons leaves the decimal commas of a lone column unquoted."""
+    values = [line.strip() for line in text.split("\n")[1:LEADING_RECORDS] if "," in line]
+    return ";" if values and all(re.match(COMMA_DECIMAL, value) for value in values) else ","
+
+
+def learn_dialect(text: str, delimiter: str) -> Dialect:
+    """The dialect of text that begins with its header."""
+    names, *rows = [cells for _, cells in split_records(text, delimiter)] or [[]]
+    widths = [len(cells) for cells in rows]
+    usual = max(widths, key=widths.count, default=len(names))
+    usual_rows = [cells for cells in rows if len(cells) == usual]
+    width, trailing = len(names), False
+    if usual == width + 1 and len(usual_rows) == len(rows) and _has_row_names(text, rows):
+        names, width = ["", *names], usual
+    elif usual == width + 1 and all(not cells[-1].strip() for cells in usual_rows):
+        width, trailing = usual, True
+    elif usual < width and not "".join(names[usual:]).strip():
+        names, width = names[:usual], usual
+    while (
+        names and not "".join([names[-1], *(cell for row in rows for cell in row[len(names) - 1 :])]).strip()
+    ):
+        names = names[:-1]
+    decimal_comma = any(
+        SURE_DECIMAL_COMMA.match(cell.strip()) for cells in rows for cell in cells if "," in cell
+    )
+    return Dialect(delimiter, column_names(names), width, trailing, decimal_comma)
+
+
+def _has_row_names(text: str, rows: list[list[str]]) -> bool:
+    """R's write.table gives the column of row names no heading; the names are quoted, or count from 1."""
+    firsts = [cells[0] for cells in rows]
+    if len(rows) >= ROWS_TO_SHOW_COUNTING and firsts == [str(n + 1) for n in range(len(rows))]:
+        return any(cells[-1].strip() for cells in rows)
+    all_quoted = all(line.startswith('"') for line in text.split("\n", 2)[:2])
+    return all_quoted and len(set(firsts)) == len(firsts) and all(cells[-1].strip() for cells in rows)

@@ -1,0 +1,152 @@
+"""JSON Lines, with nested fields under dotted names."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ppi_cli.errors import InputError
+from ppi_cli.reading.files.failures import RowError, reading
+from ppi_cli.reading.files.fields import ROW
+from ppi_cli.reading.files.source import File, Request, Source
+from ppi_cli.reading.files.text import Parsed, blocks, check_text, parse_in_order
+
+ENCODING_REMEDY = "JSON Lines must be saved as UTF-8."
+ONE_PER_LINE = "JSON Lines holds one whole object on each line; `jq -c '.[]'` makes that of an array."
+# A value other than null or an empty string.
+CONTENT = r'":\s*(?:[-0-9tfNI\[]|"\s*[^"\s])|"\s+:'
+
+KeyPath = tuple[str, ...]
+
+
+@dataclass(eq=False)
+class JsonLinesSource(Source):
+    """`ROW` is the line. Cells are text, since a key's type may change from line to line.
+
+    The header grows when a name is sought that the leading lines lack: a label may first appear anywhere.
+    """
+
+    key_paths: list[KeyPath]
+    complete: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        self._learn_all_keys()
+        return super().columns
+
+    def find(self, name: str) -> str | None:
+        if super().find(name) is None and not self.complete and self._may_hold(name):
+            self._learn_all_keys()
+        return super().find(name)
+
+    def cells(self, request: Request) -> Iterator[pl.DataFrame]:
+        paths = {str(position): self.key_paths[position] for position in request.positions}
+        return parse_in_order(blocks(self.file), partial(_parse, paths))
+
+    def _may_hold(self, name: str) -> bool:
+        """A search of the bytes, far cheaper than a parse, rules out most absent names."""
+        word = max(re.findall(r"[a-z0-9_]*", name.lower()), key=len).encode()
+        with reading(self.name):
+            return any(word in block.lower() for block in blocks(self.file))
+
+    def _learn_all_keys(self) -> None:
+        if not self.complete:
+            self.key_paths = list(dict.fromkeys(self.key_paths + _key_paths(self.file, blocks(self.file))))
+            self.header = tuple(map(".".join, self.key_paths))
+            self.complete = True
+
+
+def open_json_lines(file: File) -> JsonLinesSource:
+    paths = _key_paths(file, islice(blocks(file), 1))
+    return JsonLinesSource(file, tuple(map(".".join, paths)), paths)
+
+
+def _key_paths(file: File, texts: Iterator[bytes]) -> list[KeyPath]:
+    paths: dict[KeyPath, None] = {}
+    lines_before = 0
+    with reading(file.name):
+        for text in texts:
+            try:
+                check_text(text, ENCODING_REMEDY)
+                paths |= dict.fromkeys(_block_key_paths(text))
+            except RowError as error:
+                raise InputError(f"{file.name}, line {lines_before + error.row}: {error.problem}") from None
+            lines_before += text.count(b"\n")
+    # A record that is null on some lines is still not a column.
+    parents = {path[:depth] for path in paths for depth in range(1, len(path))}
+    return [path for path in paths if path not in parents]
+
+
+def _block_key_paths(text: bytes) -> list[KeyPath]:
+    return [path for _, record in _objects(text) for path in _leaves(record)]
+
+
+def _leaves(record: dict[str, Any]) -> Iterator[KeyPath]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from ((key, *path) for path in _leaves(value))
+        else:
+            yield (key,)
+
+
+def _objects(text: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Slow, but it knows the line of a fault and reads the NaN that Python writes."""
+    for number, line in enumerate(text.decode().split("\n"), start=1):
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", "too large or too deep")
+                raise RowError(number, f"not valid JSON, or truncated ({reason}). {ONE_PER_LINE}") from None
+            if not isinstance(record, dict):
+                raise RowError(number, f"not a JSON object. {ONE_PER_LINE}")
+            yield number, record
+
+
+def _parse(paths: dict[str, KeyPath], text: bytes) -> Parsed:
+    check_text(text, ENCODING_REMEDY)
+    lines = pl.Series([text[:-1]]).cast(pl.String).str.split("\n").explode()
+    frame = _parse_quickly(paths, text, lines)
+    if frame is None:
+        records = dict(_objects(text))
+        columns = {name: [_cell(record, path) for record in records.values()] for name, path in paths.items()}
+        frame = pl.DataFrame(
+            {ROW: list(records), **columns}, {ROW: pl.Int64, **dict.fromkeys(paths, pl.String)}
+        )
+    return frame.filter(lines.str.contains(CONTENT).gather(frame[ROW] - 1)), len(lines)
+
+
+def _parse_quickly(paths: dict[str, KeyPath], text: bytes, lines: pl.Series) -> pl.DataFrame | None:
+    """The cells by Polars, or None if the block is out of the ordinary."""
+    if not paths or not (lines.str.starts_with("{") & lines.str.ends_with("}")).all():
+        return None
+    try:
+        records = pl.read_ndjson(text, schema=_schema(list(paths.values())))
+    except pl.exceptions.PolarsError:
+        return None
+    if records.height != len(lines):
+        return None
+    columns = [
+        reduce(lambda values, key: values.struct.unnest()[key], path[1:], records[path[0]]).alias(name)
+        for name, path in paths.items()
+    ]
+    return pl.DataFrame([pl.Series(ROW, np.arange(1, len(lines) + 1)), *columns])
+
+
+def _schema(paths: list[KeyPath]) -> dict[str, pl.DataType]:
+    below = {key: [path[1:] for path in paths if path[0] == key and path[1:]] for key, *_ in paths}
+    return {key: pl.Struct(_schema(rest)) if rest else pl.String() for key, rest in below.items()}
+
+
+def _cell(record: Any, path: KeyPath) -> str | None:
+    for key in path:
+        record = record.get(key) if isinstance(record, dict) else None
+    if isinstance(record, str):
+        return record.encode(errors="replace").decode()  # an escape may be half a surrogate pair
+    return None if record is None or record != record else json.dumps(record)

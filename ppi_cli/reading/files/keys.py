@@ -1,0 +1,95 @@
+"""Groups, categories, clusters and ids: when two cells are the same key."""
+
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ppi_cli.reading.files.numbers import as_text, is_missing_word
+
+DECIMAL = r"^-?(?:0|[1-9][0-9]*)\.[0-9]+$"
+# R writes the id 100000 as 1e+05. Without the sign, 12e34 is as likely a hexadecimal id.
+SCIENTIFIC = r"^-?[1-9](?:\.[0-9]+)?[eE][+-][0-9]{1,3}$"
+TIMESTAMP = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:(\.[0-9]*[1-9])0*|\.0+)?"
+# Most keys need no respelling, and this one search shows it.
+MAY_NEED_RESPELLING = r"^\s|\s$|[^\x00-\x7f]|^(?i:true|false)$|^-0$|^-?[0-9]+(?:\.|[eE][+-]|-[0-9-]{5}[ T])"
+# Past this, a float's shortest spelling is no longer the integer that it holds.
+EXACT_INTEGERS = 2**53
+
+
+def to_keys(cells: pl.Series, *, missing_words: bool) -> pl.Series:
+    """Keys in their cheapest dtype, null where empty."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None)
+    if cells.dtype.is_numeric() or cells.dtype.is_temporal() or cells.dtype == pl.Boolean:
+        return cells
+    text = as_text(cells).str.strip_chars()
+    missing = is_missing_word(text) if missing_words else text == ""
+    return text.set(missing, None) if missing.any() else text
+
+
+def canonical(values: pl.Series) -> pl.Series:
+    """The one spelling of each key, whatever format and dtype it came in."""
+    text = as_text(values)
+    if values.dtype.is_integer():
+        return text
+    odd = text.str.contains(MAY_NEED_RESPELLING).arg_true()
+    return text.clone().scatter(odd, _respelled(text.gather(odd))) if len(odd) else text
+
+
+def _respelled(text: pl.Series) -> pl.Series:
+    text = text.str.strip_chars().str.normalize("NFC")
+    if len(scientific := text.str.contains(SCIENTIFIC).arg_true()):
+        text = text.scatter(scientific, [f"{Decimal(value):f}" for value in text.gather(scientific)])
+    key = pl.first()
+    respelled = (
+        pl.when(key.str.contains(DECIMAL))
+        .then(key.str.strip_chars_end("0").str.strip_suffix("."))
+        .when(key.str.contains("^(?i:true|false)$"))
+        .then(key.str.to_lowercase())
+        .when(key.str.contains(TIMESTAMP))
+        .then(key.str.replace(TIMESTAMP, "${1}T${2}${3}").str.strip_suffix("T00:00:00"))
+        .otherwise(key)
+    )
+    return text.to_frame().select(respelled.replace("-0", "0")).to_series()
+
+
+def fingerprints(values: pl.Series) -> NDArray[np.uint64]:
+    """64 well-mixed bits for each key, equal where the canonical spellings are.
+
+    A key that spells a 64-bit integer is mixed as that integer, so that integer columns never become text.
+    """
+    if values.dtype.is_integer():
+        integers = values.cast(pl.Int64, strict=False)
+    elif values.dtype == pl.Float64:
+        whole = (values == values.floor()) & (values.abs() < EXACT_INTEGERS)
+        integers = values.cast(pl.Int64, strict=False).set(~whole, None)
+    else:
+        return _text_fingerprints(canonical(values))
+    prints = _mixed(integers)
+    if integers.null_count():
+        others = integers.is_null()
+        prints[others.to_numpy()] = _text_fingerprints(canonical(values.filter(others)))
+    return prints
+
+
+def _text_fingerprints(text: pl.Series) -> NDArray[np.uint64]:
+    hashes = text.hash(seed=0).to_numpy(writable=True)
+    integers = text.cast(pl.Int64, strict=False)
+    if integers.null_count() == len(text):
+        return hashes
+    padded = (
+        text.str.starts_with("+") | text.str.starts_with("-0") | (text.str.starts_with("0") & (text != "0"))
+    )
+    return np.where((integers.is_not_null() & ~padded).to_numpy(), _mixed(integers), hashes)
+
+
+def _mixed(integers: pl.Series) -> NDArray[np.uint64]:
+    """SplitMix64, a bijection: distinct integers never collide."""
+    bits = integers.fill_null(0).to_numpy().view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(multiplier)
+    bits ^= bits >> np.uint64(31)
+    return bits

@@ -1,0 +1,85 @@
+"""Cells as finite numbers."""
+
+import math
+
+import polars as pl
+
+from ppi_cli.reading.files.failures import RowError, quoted
+
+MISSING_WORDS = ["", "na", "n/a", "nan", "null"]
+TRUTH_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "pass": 1.0, "fail": 0.0}
+COMMA_DECIMAL = r"^[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?$"
+# These are one and a half in some countries, and fifteen hundred in others.
+AMBIGUOUS_COMMA = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
+AMBIGUOUS_POINT = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+AMBIGUOUS = (
+    "is ambiguous: its mark could divide thousands or decimals. "
+    "Save the numbers with one decimal mark and no thousands separators."
+)
+NOT_A_NUMBER = "is not a number. Correct it, or leave the cell empty if the value is missing."
+NOT_FINITE = "is not a finite number. Correct it, or leave the cell empty if the value is missing."
+
+
+def to_numbers(cells: pl.Series, *, decimal_comma: bool = False, remedy: str = "") -> pl.Series:
+    """Float64, null where missing. A bad cell is a `RowError` at its index."""
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        numbers = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64)
+    else:
+        numbers = _parse(as_text(cells).str.strip_chars(), decimal_comma, remedy)
+    if math.isfinite(numbers.sum()):  # one cheap pass rules out every NaN and infinity
+        return numbers
+    _refuse(cells, numbers.is_infinite(), NOT_FINITE)
+    return numbers.fill_nan(None)
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Cells that hold one value each, as String."""
+    if cells.dtype.is_nested():
+        if cells.null_count() < len(cells):
+            raise RowError(cells.is_not_null().arg_true()[0], "a list or record, not one value.")
+        return pl.repeat(None, len(cells), dtype=pl.String, eager=True)
+    return cells.dt.to_string() if cells.dtype == pl.Duration else cells.cast(pl.String)
+
+
+def is_missing_word(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(MISSING_WORDS)
+
+
+def looks_numeric(text: pl.Series) -> pl.Series:
+    """Whether trimmed text was meant as a number, even one that will be refused."""
+    return text.cast(pl.Float64, strict=False).is_not_null() | text.str.contains(COMMA_DECIMAL)
+
+
+def _parse(text: pl.Series, decimal_comma: bool, remedy: str) -> pl.Series:
+    numbers = text.cast(pl.Float64, strict=False)
+    if decimal_comma:
+        _refuse_unless_settled(text, text.str.contains(".", literal=True), AMBIGUOUS_POINT)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    if text.str.contains(",", literal=True).any():
+        commas = text.str.contains(COMMA_DECIMAL)
+        if text.str.contains(".", literal=True).filter(numbers.is_not_null()).any():
+            _refuse(text, commas, AMBIGUOUS)
+        if not decimal_comma:
+            _refuse_unless_settled(text, commas, AMBIGUOUS_COMMA)
+        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    words = text.filter(numbers.is_null()).drop_nulls().unique()
+    lowered = words.str.to_lowercase()
+    if len(unknown := words.filter(~lowered.is_in([*MISSING_WORDS, *TRUTH_WORDS]))):
+        _refuse(text, text.is_in(unknown.implode()), f"{NOT_A_NUMBER} {remedy}".strip())
+    if lowered.is_in(list(TRUTH_WORDS)).any():
+        truths = pl.Series([TRUTH_WORDS.get(word) for word in lowered], dtype=pl.Float64)
+        numbers = numbers.fill_null(text.replace_strict(words, truths, default=None))
+    return numbers
+
+
+def _refuse_unless_settled(text: pl.Series, marked: pl.Series, ambiguous: str) -> None:
+    """One value such as 0,5 or 1,25 settles what the mark means in its column."""
+    if marked.any() and text.filter(marked).str.contains(ambiguous).all():
+        _refuse(text, marked, AMBIGUOUS)
+
+
+def _refuse(cells: pl.Series, bad: pl.Series, problem: str) -> None:
+    if bad.any():
+        index = bad.arg_true()[0]
+        raise RowError(index, f"{quoted(cells[index])} {problem}")

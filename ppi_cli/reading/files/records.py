@@ -1,0 +1,131 @@
+"""The structure of a block of delimited text: its quotes, its records and their fields.
+
+Polars pads short rows, and shifts or drops others when only some columns are selected, so every block
+is measured here before Polars sees it.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppi_cli.reading.files.failures import RowError
+from ppi_cli.reading.files.text import line_at
+
+NEWLINE, QUOTE, SPACE, TAB = b'\n" \t'
+# Looking this far into each record rules out nearly all that only begin like a blank one.
+BLANK_PROBES = 8
+STRAY_QUOTE = (
+    'a stray or unclosed quote ("). Put the whole cell in quotes and double those inside it, as in '
+    '"5"" nail"; if this is the last row, the file may be truncated.'
+)
+
+Positions = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Records:
+    """A block, and for each record in it one entry of every array."""
+
+    text: bytes
+    starts: Positions
+    ends: Positions  # of the newline that closes the record
+    lines: Positions  # on which the record starts, from 1
+    fields: Positions
+    blank: NDArray[np.bool_]
+    line_count: int
+
+    def only(self, kept: NDArray[np.bool_]) -> bytes:
+        """The text of some records."""
+        if kept.all():
+            return self.text
+        return np.frombuffer(self.text, np.uint8)[np.repeat(kept, self.ends + 1 - self.starts)].tobytes()
+
+
+def measure(text: bytes, delimiter: bytes) -> Records:
+    """Find the records of a block that ends in a newline."""
+    codes = np.frombuffer(text, np.uint8)
+    newlines, delimiters = _bits(codes == NEWLINE), _bits(codes == delimiter[0])
+    ends = np.flatnonzero(codes == NEWLINE)
+    line_count = len(ends)
+    last_lines = np.arange(1, line_count + 1)
+    if b'"' in text:
+        quotes = _bits(codes == QUOTE)
+        inside = _odd_so_far(quotes)
+        if not _quotes_enclose_cells(quotes, inside, newlines | delimiters):
+            tidied = _without_padding_around_quotes(text, delimiter)
+            if len(tidied) < len(text):
+                return measure(tidied, delimiter)
+        delimiters &= ~inside
+        outside = _count_before(quotes, ends) % 2 == 0
+        ends, last_lines = ends[outside], last_lines[outside]
+    starts = np.concatenate(([0], ends[:-1] + 1))
+    lines = np.concatenate(([1], last_lines[:-1] + 1))
+    fields = np.diff(_count_before(delimiters, ends), prepend=0) + 1
+    return Records(text, starts, ends, lines, fields, _blank(text, starts, ends, delimiter), line_count)
+
+
+# Sets of byte positions are packed 64 to a word, which makes the work on them several times cheaper.
+Bits = NDArray[np.uint64]
+ONE, TOP = np.uint64(1), np.uint64(63)
+
+
+def _bits(mask: NDArray[np.bool_]) -> Bits:
+    packed = np.packbits(mask, bitorder="little")
+    return np.concatenate((packed, np.zeros(-len(packed) % 8, np.uint8))).view("<u8")
+
+
+def _count_before(bits: Bits, positions: Positions) -> Positions:
+    words = positions >> 6
+    through_word = np.cumsum(np.bitwise_count(bits), dtype=np.int64)[words]
+    return through_word - np.bitwise_count(bits[words] >> (positions & 63).astype(np.uint64))
+
+
+def _odd_so_far(bits: Bits) -> Bits:
+    """The positions up to and including which an odd number of bits is set."""
+    parity = bits.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        parity ^= parity << np.uint64(shift)
+    parity[1:] ^= -np.bitwise_xor.accumulate(parity[:-1] >> TOP)
+    return parity
+
+
+def _quotes_enclose_cells(quotes: Bits, inside: Bits, separators: Bits) -> bool:
+    """Whether each quote lies at the edge of a cell or next to another, as RFC 4180 has it."""
+    edges = separators | quotes
+    after_edge = edges << ONE | np.concatenate(([ONE], edges[:-1] >> TOP))
+    before_edge = edges >> ONE | np.concatenate((edges[1:] << TOP, [np.uint64(0)]))
+    misplaced = quotes & (inside & ~after_edge | ~inside & ~before_edge)
+    return not (misplaced.any() or inside[-1] >> TOP)
+
+
+def _without_padding_around_quotes(text: bytes, delimiter: bytes) -> bytes:
+    """Allow spaces around a quoted cell, and paired quotes within a bare one; refuse any other quote."""
+    stop = re.escape(delimiter) + rb"\n"
+    padding = b"" if delimiter == b" " else b" *+"
+    plain = rb'[^"%b]*+' % stop
+    quoted_cell = rb'%b("[^"]*+(?:""[^"]*+)*+")%b' % (padding, padding)
+    bare_cell = rb'(?!%b")(%b(?:"%b"%b)*+)' % (padding, plain, plain, plain)
+    cell = re.compile(rb"(?:%b|%b)([%b])" % (quoted_cell, bare_cell, stop))
+    pieces, offset = [], 0
+    while offset < len(text):
+        match = cell.match(text, offset)
+        if match is None:
+            raise RowError(line_at(text, offset), STRAY_QUOTE)
+        pieces.append((match[1] or match[2]) + match[3])
+        offset = match.end()
+    return b"".join(pieces)
+
+
+def _blank(text: bytes, starts: Positions, ends: Positions, delimiter: bytes) -> NDArray[np.bool_]:
+    codes = np.frombuffer(text, np.uint8)
+    filler = np.zeros(256, np.bool_)
+    filler[[NEWLINE, QUOTE, SPACE, TAB, delimiter[0]]] = True
+    suspects = np.flatnonzero(filler[codes[starts]])
+    for step in range(1, BLANK_PROBES if len(suspects) else 0):
+        suspects = suspects[filler[codes[np.minimum(starts[suspects] + step, ends[suspects])]]]
+    empty_cells = re.compile(rb'(?:[ \t%b]|"[ \t]*+"(?!"))*+\n' % re.escape(delimiter))
+    blank = np.zeros(len(starts), np.bool_)
+    blank[suspects] = [empty_cells.match(text, start) is not None for start in starts[suspects].tolist()]
+    return blank

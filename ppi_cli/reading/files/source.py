@@ -1,0 +1,143 @@
+"""One file, whatever its format: its columns, and how a row in it is named."""
+
+import difflib
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+import polars as pl
+
+from ppi_cli.errors import InputError
+from ppi_cli.reading.files.failures import quoted
+
+UNNAMED = "column_"
+LISTED_COLUMNS = 20
+# How far below the supposed header the real one is looked for.
+TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The flags for files that need them."""
+
+    delimiter: str | None = None
+    encoding: str | None = None
+    skip_rows: int = 0
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class File:
+    """Where the bytes of a source are."""
+
+    name: str
+    path: Path
+    spooled: bool = False
+    partitions: dict[str, str | None] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns wanted from a file, by position in its header. The hints only save time."""
+
+    positions: Sequence[int]
+    batch_rows: int
+    numeric: frozenset[int] = frozenset()  # hint: these may be delivered as Float64
+    not_null: int | None = None  # hint: rows that are null here may be left out
+
+
+@dataclass(eq=False)
+class Source(ABC):
+    """A table in a file. It holds no open handle, so it can be pickled."""
+
+    file: File
+    header: tuple[str, ...]
+
+    columnar: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return self.file.name
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @property
+    def spooled(self) -> bool:
+        return self.file.spooled
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._with_partitions(self.header)
+
+    @property
+    def decimal_comma(self) -> bool:
+        """Whether the leading rows show that the file writes one and a half as 1,5."""
+        return False
+
+    def find(self, name: str) -> str | None:
+        """The column of exactly this name, or else the only one that differs by case or outer spaces."""
+        columns = self._with_partitions(self.header)
+        matches = [column for column in columns if column == name] or [
+            column for column in columns if folded(column) == folded(name)
+        ]
+        if len(matches) > 1:
+            raise InputError(
+                f"{self.name}: {len(matches)} columns are named {quoted(name)} "
+                f"({', '.join(map(quoted, matches))}). Rename the duplicates."
+            )
+        return matches[0] if matches else None
+
+    def require(self, name: str) -> str:
+        """As `find`, but a column that is not there is an error."""
+        column = self.find(name)
+        if column is None:
+            raise InputError(f"{self.name}: there is no column {quoted(name)}. {self._advice(name)}")
+        return column
+
+    def locate(self, row: int) -> str:
+        """The place of a `ROW` value, as an editor would show it."""
+        return f"{self.name}, line {row}"
+
+    def split(self, rows: int) -> list["Source"]:
+        """Consecutive parts of about `rows` rows that can be read independently."""
+        return [self]
+
+    @abstractmethod
+    def cells(self, request: Request) -> Iterator[pl.DataFrame]:
+        """The rows that are not blank, in order: `ROW`, and each column named by its position."""
+
+    def leading_rows(self) -> list[tuple[int, list[str]]]:
+        """The first rows and their positions, in formats where a title can sit above the header."""
+        return []
+
+    def _with_partitions(self, header: tuple[str, ...]) -> tuple[str, ...]:
+        return header + tuple(key for key in self.file.partitions if key not in header)
+
+    def _advice(self, name: str) -> str:
+        for row, cells in self.leading_rows()[:TITLE_ROWS]:
+            if folded(name) in map(folded, cells):
+                return (
+                    f"The name appears lower down ({self.locate(row)}); "
+                    f"if that is the header, pass --skip-rows {row - 1}."
+                )
+        spellings = {folded(column): column for column in self.columns}
+        nearest = difflib.get_close_matches(folded(name), spellings, n=1)
+        suggestion = f"Did you mean {quoted(spellings[nearest[0]])}? " if nearest else ""
+        listed = ", ".join(map(quoted, self.columns[:LISTED_COLUMNS])) or "none"
+        rest = len(self.columns) - LISTED_COLUMNS
+        return f"{suggestion}Its columns are {listed}{f' and {rest} more' if rest > 0 else ''}."
+
+
+def folded(name: str) -> str:
+    """A column name without the differences that do not count."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def column_names(cells: Sequence[str]) -> tuple[str, ...]:
+    """The names in a header row; a column with none is called after its position."""
+    return tuple(cell.strip() or f"{UNNAMED}{number}" for number, cell in enumerate(cells, start=1))

@@ -1,0 +1,170 @@
+"""Text files as blocks of whole UTF-8 lines, and the parsing of such blocks in order."""
+
+import codecs
+import gzip
+import io
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import chain, islice
+from typing import IO, AnyStr, cast
+
+import polars as pl
+
+from ppi_cli.errors import InputError
+from ppi_cli.limits import MAX_LINE_BYTES
+from ppi_cli.reading.files.failures import RowError
+from ppi_cli.reading.files.fields import ROW
+from ppi_cli.reading.files.source import File
+from ppi_cli.reading.files.zstd import ZSTD_MAGIC, ZstdReader
+
+GZIP_MAGIC = b"\x1f\x8b"
+# Small enough to stay in the processor's cache between the checks and the parse.
+BLOCK_BYTES = 2**21
+# Enough rows to learn a file's layout from, and cheap for a thousand files.
+HEAD_BYTES = 2**15
+# Past this, the one thread that reads cannot keep the parsers busy.
+MAX_PARSERS = 8
+TOO_LONG = f"the line is longer than the limit of {MAX_LINE_BYTES // 2**20} MiB. Is this a table?"
+
+
+@contextmanager
+def decompressed(file: File) -> Iterator[IO[bytes]]:
+    """The bytes of a plain, gzip or zstd file."""
+    with file.path.open("rb") as stream:
+        magic = stream.peek(len(ZSTD_MAGIC))
+        if magic.startswith(GZIP_MAGIC):
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream))
+        elif magic.startswith(ZSTD_MAGIC):
+            yield io.BufferedReader(ZstdReader(stream))
+        else:
+            yield stream
+
+
+def first_bytes(file: File, count: int) -> bytes:
+    with decompressed(file) as stream:
+        return stream.read(count)
+
+
+def blocks(
+    file: File, encoding: str | None = None, *, skip_lines: int = 0, quotes: bool = False
+) -> Iterator[bytes]:
+    """Runs of whole lines that end in LF, the first one short. With `quotes`, no run ends inside a pair."""
+    head = first_bytes(file, HEAD_BYTES)
+    with decompressed(file) as stream:
+        quote = '"' if quotes else None
+        if encoding is not None:
+            runs = _transcoded(file, encoding, _runs(io.TextIOWrapper(stream, encoding), skip_lines, quote))
+        else:
+            if head.startswith(codecs.BOM_UTF8):
+                stream.read(len(codecs.BOM_UTF8))
+            if head.count(b"\r") > head.count(b"\r\n"):
+                # Only a text stream ends a line at a bare CR; Latin-1 keeps every byte as it is.
+                lines = io.TextIOWrapper(stream, "latin-1")
+                runs = (run.encode("latin-1") for run in _runs(lines, skip_lines, quote))
+            else:
+                runs = _runs(stream, skip_lines, b'"' if quotes else None)
+        for block in runs:
+            if b"\r" in block:
+                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            yield block if block.endswith(b"\n") else block + b"\n"
+
+
+def _runs(stream: IO[AnyStr], skip_lines: int, quote: AnyStr | None) -> Iterator[AnyStr]:
+    for _ in range(skip_lines):
+        if not stream.readline(MAX_LINE_BYTES):
+            return
+    size = HEAD_BYTES
+    while start := stream.read(size):
+        run = start + stream.readline(MAX_LINE_BYTES + 1)
+        if quote is not None and quote in run and run.count(quote) % 2:
+            run += run[:0].join(_rest_of_quoted_cell(stream, quote))
+        yield run
+        size = BLOCK_BYTES
+
+
+def _rest_of_quoted_cell(stream: IO[AnyStr], quote: AnyStr) -> Iterator[AnyStr]:
+    allowance = MAX_LINE_BYTES + 1
+    while allowance > 0 and (line := stream.readline(allowance)):
+        yield line
+        if line.count(quote) % 2:
+            return
+        allowance -= len(line)
+
+
+def _transcoded(file: File, encoding: str, runs: Iterator[str]) -> Iterator[bytes]:
+    try:
+        for run in runs:
+            if not run.isascii() and _is_accented_utf8(run.encode(encoding)):
+                raise InputError(
+                    f"{file.name}: the text is UTF-8, which --encoding {encoding} would garble. The flag "
+                    "applies to every CSV file: save the others as UTF-8 too, and leave it out."
+                )
+            yield run.encode().removeprefix(codecs.BOM_UTF8)
+    except UnicodeError as error:
+        raise InputError(
+            f"{file.name}: the text is not {encoding}. --encoding applies to every CSV file: "
+            "name the right one, or save them all as UTF-8."
+        ) from error
+
+
+def _is_accented_utf8(data: bytes) -> bool:
+    return not data.isascii() and data.decode(errors="ignore").encode() == data
+
+
+def line_at(block: bytes, offset: int) -> int:
+    """The line, counted from 1, that holds a byte."""
+    return block.count(b"\n", 0, offset) + 1
+
+
+def check_text(block: bytes, remedy: str) -> None:
+    """Refuse a block that is not UTF-8 text, or that holds a line past the limit."""
+    if len(block) > MAX_LINE_BYTES:
+        for number, line in enumerate(block.split(b"\n"), start=1):
+            if len(line) > MAX_LINE_BYTES:
+                raise RowError(number, TOO_LONG)
+    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise RowError(1, f"the text is UTF-16, not UTF-8. {remedy}")
+    if (offset := block.find(b"\0")) >= 0:
+        raise RowError(line_at(block, offset), f"a NUL byte: the file is corrupt, or is not UTF-8. {remedy}")
+    if not block.isascii():
+        try:
+            block.decode()
+        except UnicodeDecodeError as error:
+            problem = f"byte 0x{block[error.start]:02X} is not UTF-8 text. {remedy}"
+            raise RowError(line_at(block, error.start), problem) from None
+
+
+Parsed = tuple[pl.DataFrame, int]
+
+
+def parse_in_order(
+    texts: Iterator[bytes], parse: Callable[[bytes], Parsed], lines_before: int = 0
+) -> Iterator[pl.DataFrame]:
+    """Apply `parse`, which gives a block's rows and its count of lines, and number rows through the file."""
+    try:
+        with closing(_map_ahead(parse, texts)) as parsed:
+            for frame, lines in parsed:
+                frame.replace_column(frame.get_column_index(ROW), frame[ROW] + lines_before)
+                yield frame
+                lines_before += lines
+    except RowError as error:
+        raise RowError(error.row + lines_before, error.problem) from None
+
+
+def _map_ahead(parse: Callable[[bytes], Parsed], texts: Iterator[bytes]) -> Generator[Parsed, None, None]:
+    # Small files, and readers that want only the leading rows, never pay for threads.
+    yield from map(parse, islice(texts, 2))
+    following = next(texts, None)
+    if following is None:
+        return
+    parsers = min(pl.thread_pool_size(), MAX_PARSERS)
+    with ThreadPoolExecutor(parsers) as pool:
+        pending: deque[Future[Parsed]] = deque()
+        for text in chain([following], texts):
+            pending.append(pool.submit(parse, text))
+            if len(pending) > 2 * parsers:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()

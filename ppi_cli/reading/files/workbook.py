@@ -1,0 +1,87 @@
+"""Excel workbooks. A sheet has at most a million rows, so it is read whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import polars as pl
+
+from ppi_cli.errors import InputError
+from ppi_cli.reading.files.failures import quoted, unreadable
+from ppi_cli.reading.files.fields import ROW
+from ppi_cli.reading.files.source import TITLE_ROWS, File, ReadOptions, Request, Source, column_names, folded
+
+WORKBOOK_MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(eq=False)
+class WorkbookSource(Source):
+    """`ROW` is the row as the spreadsheet numbers it. Cells are text, since a column may mix types."""
+
+    sheet: str
+    rows: pl.DataFrame
+
+    def locate(self, row: int) -> str:
+        return f"{self.name}, sheet {self.sheet}, row {row}"
+
+    def leading_rows(self) -> list[tuple[int, list[str]]]:
+        return [(row, [cell or "" for cell in cells]) for row, *cells in self.rows.head(TITLE_ROWS).rows()]
+
+    def cells(self, request: Request) -> Iterator[pl.DataFrame]:
+        yield self.rows.select(ROW, *map(str, request.positions))
+
+
+def open_workbook(file: File, options: ReadOptions) -> WorkbookSource:
+    import fastexcel  # only those who read a workbook wait for the import
+
+    try:
+        sheet, grid = _load(file, options.sheet)
+    except fastexcel.FastExcelError as error:
+        raise unreadable(file.name, error) from error
+    grid = grid.with_row_index(ROW, 1).cast({ROW: pl.Int64}).slice(options.skip_rows)
+    used = [column for column in grid.drop(ROW) if _filled(column).any()]
+    if not used:
+        raise InputError(
+            f"{file.name}: sheet {sheet} is empty{' below --skip-rows' * bool(options.skip_rows)}."
+        )
+    grid = pl.DataFrame([grid[ROW], *(column.alias(str(position)) for position, column in enumerate(used))])
+    filled = reduce(or_, map(_filled, used)).arg_true()
+    header = column_names([cell or "" for cell in grid.row(filled[0])[1:]])
+    # In a single column, an empty cell between values is a missing value.
+    rows = grid[filled[1] : filled[-1] + 1] if len(used) == 1 and len(filled) > 1 else grid[filled[1:]]
+    return WorkbookSource(file, header, sheet, rows)
+
+
+def _filled(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().fill_null("") != ""
+
+
+def _load(file: File, wanted: str | None) -> tuple[str, pl.DataFrame]:
+    """The chosen sheet's name, and its cells from the first row on."""
+    import fastexcel
+
+    book = fastexcel.read_excel(file.path.read_bytes())
+    names = book.sheet_names
+    if wanted is not None:
+        chosen = [name for name in names if folded(name) == folded(wanted)]
+    elif len(names) > 1:
+        chosen = [name for name in names if book.load_sheet(name, header_row=None, n_rows=1).width] or names[
+            :1
+        ]
+    else:
+        chosen = names
+    if len(chosen) != 1:
+        fault = "there are several sheets" if wanted is None else f"there is no sheet {quoted(wanted)}"
+        raise InputError(f"{file.name}: {fault}. Pass --sheet with one of {', '.join(map(quoted, names))}.")
+    text, numbers = (
+        book.load_sheet(chosen[0], header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        for dtype in ("string", "float")
+    )
+    return chosen[0], pl.DataFrame(list(map(_at_full_precision, text, numbers)))
+
+
+def _at_full_precision(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """fastexcel rounds a number when it spells it."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text).alias(text.name)

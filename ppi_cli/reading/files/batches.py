@@ -39,7 +39,9 @@ def read(
         else:
             values = pl.repeat(source.file.partitions[name], cells.height, dtype=pl.String, eager=True)
         try:
-            return _typed(values, field, source.decimal_comma).alias(field.alias)
+            return _typed(values, field, positions.get(field.alias) in source.decimal_commas).alias(
+                field.alias
+            )
         except RowError as error:
             place = source.locate(cells[ROW][error.row])
             raise InputError(f"{place}, column {quoted(name)}: {error.problem}") from None

@@ -18,6 +18,8 @@ from ppi_cli.reading.files.source import File, ReadOptions, Request, Source
 from ppi_cli.reading.files.text import Parsed, blocks, check_text, parse_in_order
 
 ENCODING_REMEDY = "Pass --encoding (often cp1252 or utf-16), or save the file as UTF-8."
+# Polars would take a block that starts so for a zlib stream, or for one with a byte order mark.
+MISTAKEN_STARTS = (b"x", b"\xef")
 BLANK_LINES = re.compile(rb"(?:[ \t,;|]*+\n)*+")
 
 
@@ -31,8 +33,8 @@ class DelimitedSource(Source):
     header_lines: int
 
     @property
-    def decimal_comma(self) -> bool:
-        return self.dialect.decimal_comma
+    def decimal_commas(self) -> frozenset[int]:
+        return self.dialect.decimal_commas
 
     def leading_rows(self) -> list[tuple[int, list[str]]]:
         # Under a title the delimiter is not known yet, so any will do.
@@ -93,10 +95,12 @@ class DelimitedSource(Source):
         if not text:
             return pl.DataFrame(schema=dict.fromkeys(map(str, positions), pl.String))
 
+        guarded = text.startswith(MISTAKEN_STARTS)
+
         def parse(numeric: frozenset[int]) -> pl.DataFrame:
             return pl.read_csv(
-                b"\n" + text,  # Polars takes text that begins like a compressed stream for one
-                skip_lines=1,
+                b"\n" + text if guarded else text,
+                skip_lines=int(guarded),
                 has_header=False,
                 separator=self.dialect.delimiter,
                 columns=positions,
@@ -105,9 +109,9 @@ class DelimitedSource(Source):
                 },
             )
 
-        if request.numeric and not self.decimal_comma:
+        if numeric := request.numeric - self.decimal_commas:
             with suppress(pl.exceptions.ComputeError):  # words, padding and faults are settled from the text
-                return parse(request.numeric)
+                return parse(numeric)
         return parse(frozenset())
 
 

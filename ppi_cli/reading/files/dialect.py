@@ -25,7 +25,7 @@ class Dialect:
     header: tuple[str, ...]
     width: int  # fields in each record
     trailing_delimiter: bool  # the last field is there in every record, and is no column
-    decimal_comma: bool
+    decimal_commas: frozenset[int]
 
 
 def split_records(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
@@ -79,10 +79,18 @@ def learn_dialect(text: str, delimiter: str) -> Dialect:
         names and not "".join([names[-1], *(cell for row in rows for cell in row[len(names) - 1 :])]).strip()
     ):
         names = names[:-1]
-    decimal_comma = any(
-        SURE_DECIMAL_COMMA.match(cell.strip()) for cells in rows for cell in cells if "," in cell
+    return Dialect(delimiter, column_names(names), width, trailing, _decimal_commas(rows, delimiter, width))
+
+
+def _decimal_commas(rows: list[list[str]], delimiter: str, width: int) -> frozenset[int]:
+    shown = frozenset(
+        position
+        for cells in rows
+        for position, cell in enumerate(cells)
+        if "," in cell and SURE_DECIMAL_COMMA.match(cell.strip())
     )
-    return Dialect(delimiter, column_names(names), width, trailing, decimal_comma)
+    # Semicolons are the sign of a locale, which holds for every column. Elsewhere 1,2 may be a list.
+    return frozenset(range(width)) if shown and delimiter == ";" else shown
 
 
 def _has_row_names(text: str, rows: list[list[str]]) -> bool:

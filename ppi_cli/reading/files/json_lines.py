@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import islice
 from typing import Any
@@ -15,7 +16,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.reading.files.failures import RowError, reading
 from ppi_cli.reading.files.fields import ROW
 from ppi_cli.reading.files.source import File, Request, Source
-from ppi_cli.reading.files.text import Parsed, blocks, check_text, parse_in_order
+from ppi_cli.reading.files.text import HEAD_BYTES, Parsed, blocks, check_text, parse_in_order
 
 ENCODING_REMEDY = "JSON Lines must be saved as UTF-8."
 ONE_PER_LINE = "JSON Lines holds one whole object on each line; `jq -c '.[]'` makes that of an array."
@@ -34,6 +35,7 @@ class JsonLinesSource(Source):
 
     key_paths: list[KeyPath]
     complete: bool = False
+    absent: set[str] = field(default_factory=set)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -51,9 +53,18 @@ class JsonLinesSource(Source):
 
     def _may_hold(self, name: str) -> bool:
         """A search of the bytes, far cheaper than a parse, rules out most absent names."""
-        word = max(re.findall(r"[a-z0-9_]*", name.lower()), key=len).encode()
-        with reading(self.name):
-            return any(word in block.lower() for block in blocks(self.file))
+        last_key = name.rpartition(".")[2].strip()
+        if not re.fullmatch(r"[\w -]+", last_key, re.ASCII):
+            return True  # it may be written with escapes
+        if name not in self.absent:
+            key = rf'(?i)[".] *{last_key} *"\s*:'
+            with reading(self.name):
+                if any(
+                    pl.Series([block]).cast(pl.String).str.contains(key).item() for block in blocks(self.file)
+                ):
+                    return True
+            self.absent.add(name)
+        return False
 
     def _learn_all_keys(self) -> None:
         if not self.complete:
@@ -84,7 +95,15 @@ def _key_paths(file: File, texts: Iterator[bytes]) -> list[KeyPath]:
 
 
 def _block_key_paths(text: bytes) -> list[KeyPath]:
+    if len(text) > 2 * HEAD_BYTES:
+        with suppress(pl.exceptions.PolarsError):
+            schema = pl.scan_ndjson(text, infer_schema_length=None).collect_schema()
+            return list(_leaves(_as_record(pl.Struct(schema))))
     return [path for _, record in _objects(text) for path in _leaves(record)]
+
+
+def _as_record(dtype: Any) -> Any:
+    return {part.name: _as_record(part.dtype) for part in dtype.fields} if dtype == pl.Struct else None
 
 
 def _leaves(record: dict[str, Any]) -> Iterator[KeyPath]:

@@ -16,6 +16,8 @@ from ppi_cli.reading.files.text import line_at
 NEWLINE, QUOTE, SPACE, TAB = b'\n" \t'
 # Looking this far into each record rules out nearly all that only begin like a blank one.
 BLANK_PROBES = 8
+# A comparison of this many bytes stays in the cache and needs no fresh memory.
+CACHED_BYTES = 2**19
 STRAY_QUOTE = (
     'a stray or unclosed quote ("). Put the whole cell in quotes and double those inside it, as in '
     '"5"" nail"; if this is the last row, the file may be truncated.'
@@ -46,12 +48,12 @@ class Records:
 def measure(text: bytes, delimiter: bytes) -> Records:
     """Find the records of a block that ends in a newline."""
     codes = np.frombuffer(text, np.uint8)
-    newlines, delimiters = _bits(codes == NEWLINE), _bits(codes == delimiter[0])
-    ends = np.flatnonzero(codes == NEWLINE)
+    newlines, delimiters = _bits(codes, NEWLINE), _bits(codes, delimiter[0])
+    ends = _positions(newlines)
     line_count = len(ends)
     last_lines = np.arange(1, line_count + 1)
     if b'"' in text:
-        quotes = _bits(codes == QUOTE)
+        quotes = _bits(codes, QUOTE)
         inside = _odd_so_far(quotes)
         if not _quotes_enclose_cells(quotes, inside, newlines | delimiters):
             tidied = _without_padding_around_quotes(text, delimiter)
@@ -71,9 +73,19 @@ Bits = NDArray[np.uint64]
 ONE, TOP = np.uint64(1), np.uint64(63)
 
 
-def _bits(mask: NDArray[np.bool_]) -> Bits:
-    packed = np.packbits(mask, bitorder="little")
-    return np.concatenate((packed, np.zeros(-len(packed) % 8, np.uint8))).view("<u8")
+def _bits(codes: NDArray[np.uint8], code: int) -> Bits:
+    packed = np.zeros(-(-len(codes) // 64) * 8, np.uint8)
+    for start in range(0, len(codes), CACHED_BYTES):
+        piece = np.packbits(codes[start : start + CACHED_BYTES] == code, bitorder="little")
+        packed[start // 8 :][: len(piece)] = piece
+    return packed.view("<u8")
+
+
+def _positions(bits: Bits) -> Positions:
+    words = np.flatnonzero(bits != 0)
+    if np.bitwise_count(bits).max() > 1:
+        return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
+    return words * 64 + np.bitwise_count(bits[words] - ONE)  # long lines: one to a word
 
 
 def _count_before(bits: Bits, positions: Positions) -> Positions:

@@ -12,7 +12,9 @@ from ppi_cli.reading.files.numbers import TRUTH_WORDS, looks_numeric
 from ppi_cli.reading.files.source import Source
 
 LEADING_SOURCES = 4
-LEADING_VALUES = 1_000
+BATCH_ROWS = 2_048
+LEADING_BATCHES = 64
+ENOUGH_VALUES = 200
 
 
 def sniff(sources: Sequence[Source], column: str) -> Kind | None:
@@ -35,13 +37,16 @@ def leading_values(sources: Sequence[Source], column: str) -> list[str]:
 
 
 def _leading(sources: Sequence[Source], column: str) -> pl.Series:
-    """The first values that are not missing: labels may be sparse, or begin far down."""
     holders = islice((source for source in sources if source.find(column) is not None), LEADING_SOURCES)
-    values = pl.Series(column, [], pl.String)
-    for source in holders:
-        batches = read(source, [Field(column, column, Kind.CLASS)], batch_rows=LEADING_VALUES)
-        for batch in batches:
-            if batch[column].null_count() < batch.height:
-                values.append(canonical(batch[column].drop_nulls()))
-                break
+    return pl.concat([pl.Series([], dtype=pl.String), *(_first_values(source, column) for source in holders)])
+
+
+def _first_values(source: Source, column: str) -> pl.Series:
+    """Labels may be sparse, so the search goes on until there are enough values to judge by."""
+    values = pl.Series([], dtype=pl.String)
+    batches = read(source, [Field("value", column, Kind.CLASS)], batch_rows=BATCH_ROWS)
+    for batch in islice(batches, LEADING_BATCHES):
+        values.append(canonical(batch["value"].drop_nulls()))
+        if len(values) >= ENOUGH_VALUES:
+            break
     return values

@@ -75,9 +75,9 @@ class Source(ABC):
         return self._with_partitions(self.header)
 
     @property
-    def decimal_comma(self) -> bool:
-        """Whether the leading rows show that the file writes one and a half as 1,5."""
-        return False
+    def decimal_commas(self) -> frozenset[int]:
+        """The positions of the columns in which, by the leading rows, one and a half is written 1,5."""
+        return frozenset()
 
     def find(self, name: str) -> str | None:
         """The column of exactly this name, or else the only one that differs by case or outer spaces."""

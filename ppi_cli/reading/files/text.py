@@ -20,8 +20,8 @@ from ppi_cli.reading.files.source import File
 from ppi_cli.reading.files.zstd import ZSTD_MAGIC, ZstdReader
 
 GZIP_MAGIC = b"\x1f\x8b"
-# Small enough to stay in the processor's cache between the checks and the parse.
-BLOCK_BYTES = 2**21
+# Large enough to hide the fixed cost of a call to Polars, and small enough to hold one for each parser.
+BLOCK_BYTES = 2**23
 # Enough rows to learn a file's layout from, and cheap for a thousand files.
 HEAD_BYTES = 2**15
 # Past this, the one thread that reads cannot keep the parsers busy.
@@ -76,12 +76,23 @@ def _runs(stream: IO[AnyStr], skip_lines: int, quote: AnyStr | None) -> Iterator
         if not stream.readline(MAX_LINE_BYTES):
             return
     size = HEAD_BYTES
-    while start := stream.read(size):
-        run = start + stream.readline(MAX_LINE_BYTES + 1)
+    while run := _read_lines(stream, size):
         if quote is not None and quote in run and run.count(quote) % 2:
             run += run[:0].join(_rest_of_quoted_cell(stream, quote))
         yield run
         size = BLOCK_BYTES
+
+
+def _read_lines(stream: IO[AnyStr], size: int) -> AnyStr:
+    """`size` characters and the rest of the last line."""
+    if isinstance(stream, io.BufferedReader) and stream.seekable():
+        # Finding the end first saves a copy of the whole block.
+        start = stream.tell()
+        stream.seek(start + size)
+        size += len(stream.readline(MAX_LINE_BYTES + 1))
+        stream.seek(start)
+        return stream.read(size)
+    return stream.read(size) + stream.readline(MAX_LINE_BYTES + 1)
 
 
 def _rest_of_quoted_cell(stream: IO[AnyStr], quote: AnyStr) -> Iterator[AnyStr]:
@@ -164,7 +175,7 @@ def _map_ahead(parse: Callable[[bytes], Parsed], texts: Iterator[bytes]) -> Gene
         pending: deque[Future[Parsed]] = deque()
         for text in chain([following], texts):
             pending.append(pool.submit(parse, text))
-            if len(pending) > 2 * parsers:
+            if len(pending) > parsers:
                 yield pending.popleft().result()
         for future in pending:
             yield future.result()

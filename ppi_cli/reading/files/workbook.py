@@ -1,13 +1,17 @@
 """Excel workbooks. A sheet has at most a million rows, so it is read whole."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import polars as pl
 
 from ppi_cli.errors import InputError
+from ppi_cli.reading.files.error_cells import error_cells
 from ppi_cli.reading.files.failures import quoted, unreadable
 from ppi_cli.reading.files.fields import ROW
 from ppi_cli.reading.files.source import TITLE_ROWS, File, ReadOptions, Request, Source, column_names, folded
@@ -37,7 +41,7 @@ def open_workbook(file: File, options: ReadOptions) -> WorkbookSource:
 
     try:
         sheet, grid = _load(file, options.sheet)
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, BadZipFile, ParseError, KeyError, NotImplementedError) as error:
         raise unreadable(file.name, error) from error
     grid = grid.with_row_index(ROW, 1).cast({ROW: pl.Int64}).slice(options.skip_rows)
     used = [column for column in grid.drop(ROW) if _filled(column).any()]
@@ -74,11 +78,16 @@ def _load(file: File, wanted: str | None) -> tuple[str, pl.DataFrame]:
     if len(chosen) != 1:
         fault = "there are several sheets" if wanted is None else f"there is no sheet {quoted(wanted)}"
         raise InputError(f"{file.name}: {fault}. Pass --sheet with one of {', '.join(map(quoted, names))}.")
-    text, numbers = (
-        book.load_sheet(chosen[0], header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in ("string", "float")
-    )
-    return chosen[0], pl.DataFrame(list(map(_at_full_precision, text, numbers)))
+    as_text = book.load_sheet(chosen[0], header_row=None, skip_rows=0, dtypes="string")
+    as_numbers = book.load_sheet(chosen[0], header_row=None, skip_rows=0, dtypes="float")
+    cells = map(_at_full_precision, as_text.to_polars(), as_numbers.to_polars())
+    columns = dict(zip((column.absolute_index for column in as_text.selected_columns), cells, strict=True))
+    errors: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    for row, column, text in error_cells(file.path, chosen[0]):
+        errors[column][row] = text
+    for column, texts in errors.items():
+        columns[column] = columns[column].scatter(list(texts), list(texts.values()))
+    return chosen[0], pl.DataFrame(list(columns.values()))
 
 
 def _at_full_precision(text: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -1,0 +1,108 @@
+"""A model matrix whose categorical columns stay as codes, so that 200 levels cost little more than 2."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppi_cli.inference.arrays import Floats, Ints
+from ppi_cli.inference.rows import Rows
+from ppi_cli.inference.segments import Segments
+
+# A block of this many numbers stays in the processor's cache between operations.
+BLOCK_CELLS = 2**16
+# Below this many rows a block spends more time in calls than in arithmetic.
+MIN_BLOCK_ROWS = 2_048
+# Merging into a long list of clusters costs more than missing the cache, so it is done less often.
+CLUSTERED_BLOCK_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Numeric columns, then an indicator for each code below each width. Results are by run of `strata`."""
+
+    strata: Segments
+    numeric: Floats
+    codes: tuple[Ints, ...] = ()
+    widths: tuple[int, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return self.numeric.shape[1] + sum(self.widths)
+
+    def dense(self) -> Floats:
+        indicators = [codes[:, None] == np.arange(width) for codes, width, _ in self._categories()]
+        return np.hstack([self.numeric, *indicators]) if indicators else self.numeric
+
+    def dot(self, coefficients: Floats) -> Floats:
+        """Each row times the coefficients of its stratum."""
+        result = self.strata.dot(self.numeric, coefficients[:, : self.numeric.shape[1]])
+        for codes, width, columns in self._categories():
+            by_level = np.pad(coefficients[self.strata.ids, columns], ((0, 0), (0, 1)))
+            result += by_level.ravel()[self._run_and_level(codes, width)]
+        return result
+
+    def sums(self, factor: Floats | None) -> Floats:
+        """Σ factor·x."""
+        if factor is None:
+            numeric = self.strata.reduce(self.numeric)
+        else:
+            numeric = self.strata.products(self.numeric, factor[:, None])[:, :, 0]
+        levels = [self._by_level(codes, width, factor) for codes, width, _ in self._categories()]
+        return np.hstack([numeric, *levels])
+
+    def gram(self, factor: Floats | None) -> Floats:
+        """Σ factor·x·xᵀ."""
+        scaled = self.numeric if factor is None else self.numeric * factor[:, None]
+        head = self.strata.products(self.numeric, scaled)
+        if not self.codes:
+            return head
+        n_numeric = self.numeric.shape[1]
+        gram = np.zeros((len(head), self.width, self.width))
+        gram[:, :n_numeric, :n_numeric] = head
+        categories = list(self._categories())
+        for position, (codes, width, columns) in enumerate(categories):
+            levels = np.arange(columns.start, columns.stop)
+            gram[:, levels, levels] = self._by_level(codes, width, factor)
+            for index in range(n_numeric):
+                gram[:, index, columns] = self._by_level(codes, width, scaled[:, index])
+                gram[:, columns, index] = gram[:, index, columns]
+            for other_codes, other_width, other_columns in categories[:position]:
+                pairs = np.minimum(codes, width) * (other_width + 1) + np.minimum(other_codes, other_width)
+                table = self._by_level(pairs, (width + 1) * (other_width + 1), factor)
+                table = table.reshape(-1, width + 1, other_width + 1)[:, :-1, :-1]
+                gram[:, columns, other_columns], gram[:, other_columns, columns] = table, table.swapaxes(1, 2)
+        return gram
+
+    def regrouped(self, order: Ints, runs: Segments) -> "Matrix":
+        codes = tuple(values[order] for values in self.codes)
+        return replace(self, strata=runs, numeric=self.numeric.T[:, order].T, codes=codes)
+
+    def _categories(self) -> Iterator[tuple[Ints, int, slice]]:
+        start = self.numeric.shape[1]
+        for codes, width in zip(self.codes, self.widths, strict=True):
+            yield codes, width, slice(start, start + width)
+            start += width
+
+    def _run_and_level(self, codes: Ints, width: int) -> Ints:
+        offsets = np.arange(len(self.strata.ids)) * (width + 1)
+        return np.minimum(codes, width) + np.repeat(offsets, self.strata.counts)
+
+    def _by_level(self, codes: Ints, width: int, factor: Floats | None) -> Floats:
+        n_runs = len(self.strata.ids)
+        totals = np.bincount(self._run_and_level(codes, width), factor, n_runs * (width + 1))
+        return totals.reshape(n_runs, width + 1)[:, :width]
+
+
+def numeric_block(rows: Rows, n_columns: int, intercept: bool = True) -> Floats:
+    """Space for the columns, each contiguous, after a column of ones if there is an intercept."""
+    block = np.empty((len(rows), intercept + n_columns), order="F")
+    block[:, : int(intercept)] = 1.0
+    return block
+
+
+def block_rows(rows: Rows, shape: Matrix) -> int:
+    """Rows to a block: few enough for the cache, and enough to outweigh the summary that each one adds."""
+    if rows.cluster is not None:
+        return max(CLUSTERED_BLOCK_CELLS // shape.width, MIN_BLOCK_ROWS)
+    return max(BLOCK_CELLS // max(shape.numeric.shape[1], 1), MIN_BLOCK_ROWS, min(shape.width**2, 2**16))

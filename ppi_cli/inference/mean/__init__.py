@@ -1,0 +1,1 @@
+"""Means, shares of classes, and differences of means."""

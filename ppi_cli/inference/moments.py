@@ -1,0 +1,111 @@
+"""Mergeable sums of the rows' scores: all that the correction needs from the unlabeled rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Self
+
+import numpy as np
+
+from ppi_cli.inference.arrays import Floats, Ints, Keys
+from ppi_cli.inference.matrix import Matrix
+from ppi_cli.inference.rows import Rows
+from ppi_cli.inference.segments import Segments
+
+# Any large odd number: it folds the stratum into the cluster's key, reversibly.
+STRATUM_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+# A row's score is its row of the matrix times each factor in turn; None stands for 1.
+Factors = Sequence[Floats | None]
+
+
+@dataclass
+class ClusterSums:
+    """The row count and summed scores of each cluster within each stratum."""
+
+    # Sorted, with the position of each in the arrays below, which only grow at the end.
+    keys: Keys
+    slots: Ints
+    stratum: Ints
+    sums: Floats
+
+    @classmethod
+    def of(cls, cluster: Keys, matrix: Matrix, factors: Factors) -> Self:
+        stratum = matrix.strata.codes
+        keys = cluster + stratum.astype(np.uint64) * STRATUM_STRIDE
+        order = np.argsort(keys)
+        runs = Segments.of_changes(keys[order])
+        by_cluster = matrix.regrouped(order, runs)
+        scores = [by_cluster.sums(None if factor is None else factor[order]) for factor in factors]
+        first = order[runs.starts]
+        return cls(
+            keys[first], np.arange(len(first)), stratum[first], np.column_stack([runs.counts, *scores])
+        )
+
+    def merge(self, other: Self) -> Self:
+        if not len(self.keys):
+            return other
+        place = np.searchsorted(self.keys, other.keys)
+        known = self.keys.take(place, mode="clip") == other.keys
+        self.sums[self.slots[place[known]]] += other.sums[other.slots[known]]
+        if not known.all():
+            new, size = other.slots[~known], len(self.keys)
+            if size + len(new) > len(self.sums):
+                # Pages that are never written take no memory, so doubling is cheap.
+                self.sums, held = np.empty((2 * (size + len(new)), self.sums.shape[1])), self.sums
+                self.sums[:size] = held[:size]
+            self.sums[size : size + len(new)] = other.sums[new]
+            self.stratum = np.concatenate([self.stratum, other.stratum[new]])
+            self.keys = np.insert(self.keys, place[~known], other.keys[~known])
+            self.slots = np.insert(self.slots, place[~known], size + np.arange(len(new)))
+        return self
+
+    def entries(self) -> tuple[Keys, Ints, Floats, Floats]:
+        """The cluster, stratum, row count and summed scores of each entry."""
+        keys = np.empty_like(self.keys)
+        keys[self.slots] = self.keys
+        sums = self.sums[: len(keys)]
+        return keys - self.stratum.astype(np.uint64) * STRATUM_STRIDE, self.stratum, sums[:, 0], sums[:, 1:]
+
+
+@dataclass
+class Moments:
+    """By stratum: the number of rows, Σ score and Σ score·scoreᵀ.
+
+    Scores are taken about an origin near their mean, set by the labeled rows, so sums merge by
+    addition and nothing large is ever subtracted.
+    """
+
+    count: Floats
+    sums: Floats
+    squares: Floats
+    clusters: ClusterSums | None = None
+
+    @classmethod
+    def empty(cls, n_strata: int, width: int) -> Self:
+        return cls(np.zeros(n_strata), np.zeros((n_strata, width)), np.zeros((n_strata, width, width)))
+
+    def add(self, rows: Rows, matrix: Matrix, factors: Factors) -> None:
+        strata, width = matrix.strata.ids, matrix.width
+        self.count[strata] += matrix.strata.counts
+        parts = [(slice(index * width, (index + 1) * width), factor) for index, factor in enumerate(factors)]
+        for columns, factor in parts:
+            self.sums[strata, columns] += matrix.sums(factor)
+        for (columns, left), (others, right) in combinations_with_replacement(parts, 2):
+            gram = matrix.gram(None if left is None or right is None else left * right)
+            self.squares[strata, columns, others] += gram
+            if columns != others:
+                self.squares[strata, others, columns] += gram
+        if rows.cluster is not None:
+            self.clusters = _merged(self.clusters, ClusterSums.of(rows.cluster, matrix, factors))
+
+    def merge(self, other: Self) -> Self:
+        self.count += other.count
+        self.sums += other.sums
+        self.squares += other.squares
+        self.clusters = _merged(self.clusters, other.clusters)
+        return self
+
+
+def _merged(left: ClusterSums | None, right: ClusterSums | None) -> ClusterSums | None:
+    return left.merge(right) if left and right else left or right

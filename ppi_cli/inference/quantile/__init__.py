@@ -1,0 +1,1 @@
+"""Quantiles, by inverting a test on the corrected distribution function."""

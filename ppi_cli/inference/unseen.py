@@ -1,0 +1,46 @@
+"""The variance allowed for two disagreements that the labeled sample did not show.
+
+Without it, a sample in which the prediction happens to be always right gives an interval of no width.
+"""
+
+import numpy as np
+
+from ppi_cli.inference.arrays import Floats, ratio
+from ppi_cli.inference.study import Study
+
+UNSEEN_DISAGREEMENTS = 2
+
+
+def disagreement_size(study: Study, bounds: tuple[float, float] | None = None) -> Floats:
+    """By cell: 1 for a 0/1 label, about one step for ratings, and 0 when every label is distinct."""
+    labeled, cells = study.labeled, study.cells
+    if labeled.is_binary and bounds is None:
+        return np.ones(cells.size)
+    ordered = cells.sorted(labeled.label)
+    begins = np.diff(ordered, prepend=np.nan) != 0
+    begins[cells.starts] = True
+    n_distinct = cells.sum(begins)
+    extent = cells.max(ordered) - cells.min(ordered)
+    size = extent * np.sqrt(ratio(1 - n_distinct / cells.sizes, n_distinct - 1))
+    low, high = study.prediction_range
+    borrowed = np.max(high - low, axis=1, initial=0) if bounds is None else bounds[1] - bounds[0]
+    size = np.where(n_distinct > 1, size, np.where(borrowed > 0, borrowed, np.ptp(labeled.label)))
+    study.findings.refuse(
+        "constant-label",
+        (n_distinct == 1) & (size == 0),
+        "every label has the same value, and nothing shows how far another could be from it",
+    )
+    return size
+
+
+def unseen_variance(study: Study, size: Floats, sensitivity: Floats, influence: Floats) -> Floats:
+    """By cell and term. `sensitivity` is how far each term moves when a labeled row's label moves by 1."""
+    cells, units = study.cells, study.units
+    squares = sensitivity**2
+    if study.finite_population:
+        squares = squares * np.maximum(1 - study.sampling.chance, 0)[:, None]
+    # In clusters disagreements come in clumps, as large as the labels' own design effect.
+    rows_per_unit = (cells.sizes / units.cells.sizes)[:, None]
+    design_effect = ratio(units.cells.sum(units.sum(influence) ** 2), cells.sum(influence**2), np.inf)
+    clump = np.clip(design_effect, 1, rows_per_unit)
+    return UNSEEN_DISAGREEMENTS * (size[:, None] * clump) ** 2 * cells.mean(squares)

@@ -13,9 +13,10 @@ from ppi_cli.errors import InputError
 from ppi_cli.reading.files.dialect import Dialect, choose_delimiter, learn_dialect, split_records
 from ppi_cli.reading.files.failures import RowError
 from ppi_cli.reading.files.fields import ROW
+from ppi_cli.reading.files.parsing import Parsed, parse_in_order
 from ppi_cli.reading.files.records import Records, measure
 from ppi_cli.reading.files.source import File, ReadOptions, Request, Source
-from ppi_cli.reading.files.text import Parsed, blocks, check_text, parse_in_order
+from ppi_cli.reading.files.text import HEAD_BYTES, blocks, check_text
 
 ENCODING_REMEDY = "Pass --encoding (often cp1252 or utf-16), or save the file as UTF-8."
 # Polars would take a block that starts so for a zlib stream, or for one with a byte order mark.
@@ -38,14 +39,16 @@ class DelimitedSource(Source):
 
     def leading_rows(self) -> list[tuple[int, list[str]]]:
         # Under a title the delimiter is not known yet, so any will do.
-        head = next(_blocks_below(self.file, self.encoding, self.lines_above)).decode(errors="replace")
+        head = next(blocks(self.file, self.encoding, skip_lines=self.lines_above, largest=HEAD_BYTES)).decode(
+            errors="replace"
+        )
         lines = enumerate(head.split("\n"), start=self.lines_above + 1)
         divider = f"[,;|\t{re.escape(self.dialect.delimiter)}]"
         return [(number, re.split(divider, line.replace('"', ""))) for number, line in lines][1:]
 
     def cells(self, request: Request) -> Iterator[pl.DataFrame]:
         lines_before = self.lines_above + self.header_lines
-        texts = _blocks_below(self.file, self.encoding, lines_before)
+        texts = blocks(self.file, self.encoding, skip_lines=lines_before, quotes=True)
         frames = parse_in_order(texts, partial(self._parse, request), lines_before)
         return _without_outer_blanks(frames) if self.dialect.width == 1 else frames
 
@@ -104,6 +107,7 @@ class DelimitedSource(Source):
                 has_header=False,
                 separator=self.dialect.delimiter,
                 columns=positions,
+                null_values={str(at): "NA" for at in numeric} or None,
                 schema={
                     str(at): pl.Float64 if at in numeric else pl.String for at in range(self.dialect.width)
                 },
@@ -118,7 +122,9 @@ class DelimitedSource(Source):
 def open_delimited(file: File, options: ReadOptions) -> DelimitedSource:
     """Find the header and learn the dialect."""
     lines_above = options.skip_rows
-    for block in _blocks_below(file, options.encoding, options.skip_rows):
+    for block in blocks(
+        file, options.encoding, skip_lines=options.skip_rows, quotes=True, largest=HEAD_BYTES
+    ):
         head = BLANK_LINES.sub(b"", block, count=1)
         lines_above += block.count(b"\n", 0, len(block) - len(head))
         if head:
@@ -139,10 +145,6 @@ def open_delimited(file: File, options: ReadOptions) -> DelimitedSource:
         raise InputError(f"{file.name}, line {lines_above + error.row}: {error.problem}") from None
     dialect = learn_dialect(text, delimiter)
     return DelimitedSource(file, dialect.header, dialect, options.encoding, lines_above, header_lines)
-
-
-def _blocks_below(file: File, encoding: str | None, lines: int) -> Iterator[bytes]:
-    return blocks(file, encoding, skip_lines=lines, quotes=True)
 
 
 def _without_outer_blanks(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

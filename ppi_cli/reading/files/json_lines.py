@@ -15,13 +15,17 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.reading.files.failures import RowError, reading
 from ppi_cli.reading.files.fields import ROW
+from ppi_cli.reading.files.parsing import Parsed, parse_in_order
 from ppi_cli.reading.files.source import File, Request, Source
-from ppi_cli.reading.files.text import HEAD_BYTES, Parsed, blocks, check_text, parse_in_order
+from ppi_cli.reading.files.text import HEAD_BYTES, blocks, check_text
 
 ENCODING_REMEDY = "JSON Lines must be saved as UTF-8."
 ONE_PER_LINE = "JSON Lines holds one whole object on each line; `jq -c '.[]'` makes that of an array."
 # A value other than null or an empty string.
 CONTENT = r'":\s*(?:[-0-9tfNI\[]|"\s*[^"\s])|"\s+:'
+
+# Parsing JSON takes several times the memory of its text.
+JSON_BLOCK_BYTES = 2**21
 
 KeyPath = tuple[str, ...]
 
@@ -49,7 +53,7 @@ class JsonLinesSource(Source):
 
     def cells(self, request: Request) -> Iterator[pl.DataFrame]:
         paths = {str(position): self.key_paths[position] for position in request.positions}
-        return parse_in_order(blocks(self.file), partial(_parse, paths))
+        return parse_in_order(_blocks(self.file), partial(_parse, paths))
 
     def _may_hold(self, name: str) -> bool:
         """A search of the bytes, far cheaper than a parse, rules out most absent names."""
@@ -60,7 +64,8 @@ class JsonLinesSource(Source):
             key = rf'(?i)[".] *{last_key} *"\s*:'
             with reading(self.name):
                 if any(
-                    pl.Series([block]).cast(pl.String).str.contains(key).item() for block in blocks(self.file)
+                    pl.Series([block]).cast(pl.String).str.contains(key).item()
+                    for block in _blocks(self.file)
                 ):
                     return True
             self.absent.add(name)
@@ -68,14 +73,18 @@ class JsonLinesSource(Source):
 
     def _learn_all_keys(self) -> None:
         if not self.complete:
-            self.key_paths = list(dict.fromkeys(self.key_paths + _key_paths(self.file, blocks(self.file))))
+            self.key_paths = list(dict.fromkeys(self.key_paths + _key_paths(self.file, _blocks(self.file))))
             self.header = tuple(map(".".join, self.key_paths))
             self.complete = True
 
 
 def open_json_lines(file: File) -> JsonLinesSource:
-    paths = _key_paths(file, islice(blocks(file), 1))
+    paths = _key_paths(file, islice(blocks(file, largest=HEAD_BYTES), 1))
     return JsonLinesSource(file, tuple(map(".".join, paths)), paths)
+
+
+def _blocks(file: File) -> Iterator[bytes]:
+    return blocks(file, largest=JSON_BLOCK_BYTES)
 
 
 def _key_paths(file: File, texts: Iterator[bytes]) -> list[KeyPath]:

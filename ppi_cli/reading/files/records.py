@@ -117,17 +117,17 @@ def _without_padding_around_quotes(text: bytes, delimiter: bytes) -> bytes:
     stop = re.escape(delimiter) + rb"\n"
     padding = b"" if delimiter == b" " else b" *+"
     plain = rb'[^"%b]*+' % stop
-    quoted_cell = rb'%b("[^"]*+(?:""[^"]*+)*+")%b' % (padding, padding)
-    bare_cell = rb'(?!%b")(%b(?:"%b"%b)*+)' % (padding, plain, plain, plain)
-    cell = re.compile(rb"(?:%b|%b)([%b])" % (quoted_cell, bare_cell, stop))
-    pieces, offset = [], 0
-    while offset < len(text):
-        match = cell.match(text, offset)
-        if match is None:
-            raise RowError(line_at(text, offset), STRAY_QUOTE)
-        pieces.append((match[1] or match[2]) + match[3])
-        offset = match.end()
-    return b"".join(pieces)
+    in_quotes = rb'"[^"]*+(?:""[^"]*+)*+"'
+    bare = rb'(?!%b")%b(?:"%b"%b)*+' % (padding, plain, plain, plain)
+    well_formed = re.match(rb"(?:(?:%b%b%b|%b)[%b])*+" % (padding, in_quotes, padding, bare, stop), text)
+    if well_formed is not None and well_formed.end() < len(text):
+        raise RowError(line_at(text, well_formed.end()), STRAY_QUOTE)
+    if not re.search(rb'[%b] +"|" +[%b]' % (stop, stop), b"\n" + text):
+        return text
+    tidied = bytearray()
+    for cell in re.finditer(rb"(?:%b(%b)%b|(%b))([%b])" % (padding, in_quotes, padding, bare, stop), text):
+        tidied += (cell[1] or cell[2]) + cell[3]
+    return bytes(tidied)
 
 
 def _blank(text: bytes, starts: Positions, ends: Positions, delimiter: bytes) -> NDArray[np.bool_]:

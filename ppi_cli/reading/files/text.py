@@ -1,31 +1,31 @@
-"""Text files as blocks of whole UTF-8 lines, and the parsing of such blocks in order."""
+"""Text files as blocks of whole UTF-8 lines."""
 
 import codecs
 import gzip
 import io
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from itertools import chain, islice
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import IO, AnyStr, cast
 
-import polars as pl
+import numpy as np
 
 from ppi_cli.errors import InputError
 from ppi_cli.limits import MAX_LINE_BYTES
 from ppi_cli.reading.files.failures import RowError
-from ppi_cli.reading.files.fields import ROW
 from ppi_cli.reading.files.source import File
 from ppi_cli.reading.files.zstd import ZSTD_MAGIC, ZstdReader
 
 GZIP_MAGIC = b"\x1f\x8b"
+BARE_CR = re.compile(rb"\r[^\n]")
 # Large enough to hide the fixed cost of a call to Polars, and small enough to hold one for each parser.
 BLOCK_BYTES = 2**23
+# With short lines it is the arrays kept for each line that take the memory.
+BLOCK_LINES = 2**17
+FIRST_BLOCK_BYTES = 2**19
 # Enough rows to learn a file's layout from, and cheap for a thousand files.
 HEAD_BYTES = 2**15
-# Past this, the one thread that reads cannot keep the parsers busy.
-MAX_PARSERS = 8
 TOO_LONG = f"the line is longer than the limit of {MAX_LINE_BYTES // 2**20} MiB. Is this a table?"
 
 
@@ -48,39 +48,60 @@ def first_bytes(file: File, count: int) -> bytes:
 
 
 def blocks(
-    file: File, encoding: str | None = None, *, skip_lines: int = 0, quotes: bool = False
+    file: File,
+    encoding: str | None = None,
+    *,
+    skip_lines: int = 0,
+    quotes: bool = False,
+    largest: int | None = None,
 ) -> Iterator[bytes]:
-    """Runs of whole lines that end in LF, the first one short. With `quotes`, no run ends inside a pair."""
+    """Runs of whole lines that end in LF, of up to about `largest` bytes.
+
+    With `quotes`, no run ends inside a pair of them.
+    """
     head = first_bytes(file, HEAD_BYTES)
+    line_bytes = len(head) // (max(head.count(b"\n"), head.count(b"\r")) + 1) + 1
+    largest = min(largest or BLOCK_BYTES, BLOCK_LINES * line_bytes)
+    # A short first block is all that a look at the leading rows has to pay for.
+    sizes = chain([min(FIRST_BLOCK_BYTES, largest)], repeat(largest))
+    quote = '"' if quotes else None
     with decompressed(file) as stream:
-        quote = '"' if quotes else None
         if encoding is not None:
-            runs = _transcoded(file, encoding, _runs(io.TextIOWrapper(stream, encoding), skip_lines, quote))
+            lines = io.TextIOWrapper(stream, encoding)
+            runs = _transcoded(file, encoding, _runs(lines, skip_lines, sizes, quote))
         else:
             if head.startswith(codecs.BOM_UTF8):
                 stream.read(len(codecs.BOM_UTF8))
-            if head.count(b"\r") > head.count(b"\r\n"):
+            if BARE_CR.search(head):
                 # Only a text stream ends a line at a bare CR; Latin-1 keeps every byte as it is.
                 lines = io.TextIOWrapper(stream, "latin-1")
-                runs = (run.encode("latin-1") for run in _runs(lines, skip_lines, quote))
+                runs = (run.encode("latin-1") for run in _runs(lines, skip_lines, sizes, quote))
             else:
-                runs = _runs(stream, skip_lines, b'"' if quotes else None)
-        for block in runs:
-            if b"\r" in block:
-                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            yield block if block.endswith(b"\n") else block + b"\n"
+                runs = _runs(stream, skip_lines, sizes, b'"' if quotes else None)
+        yield from map(_with_lf_line_ends, runs)
 
 
-def _runs(stream: IO[AnyStr], skip_lines: int, quote: AnyStr | None) -> Iterator[AnyStr]:
+def _with_lf_line_ends(run: bytes) -> bytes:
+    if b"\r" in run:
+        codes = np.frombuffer(run, np.uint8)
+        followers = codes.take(np.flatnonzero(codes == ord("\r")) + 1, mode="clip")
+        if (followers == ord("\n")).all():
+            run = run.replace(b"\r", b"")  # several times faster than a search for the pair
+        else:
+            run = run.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return run if run.endswith(b"\n") else run + b"\n"
+
+
+def _runs(
+    stream: IO[AnyStr], skip_lines: int, sizes: Iterator[int], quote: AnyStr | None
+) -> Iterator[AnyStr]:
     for _ in range(skip_lines):
         if not stream.readline(MAX_LINE_BYTES):
             return
-    size = HEAD_BYTES
-    while run := _read_lines(stream, size):
+    while run := _read_lines(stream, next(sizes)):
         if quote is not None and quote in run and run.count(quote) % 2:
             run += run[:0].join(_rest_of_quoted_cell(stream, quote))
         yield run
-        size = BLOCK_BYTES
 
 
 def _read_lines(stream: IO[AnyStr], size: int) -> AnyStr:
@@ -145,37 +166,3 @@ def check_text(block: bytes, remedy: str) -> None:
         except UnicodeDecodeError as error:
             problem = f"byte 0x{block[error.start]:02X} is not UTF-8 text. {remedy}"
             raise RowError(line_at(block, error.start), problem) from None
-
-
-Parsed = tuple[pl.DataFrame, int]
-
-
-def parse_in_order(
-    texts: Iterator[bytes], parse: Callable[[bytes], Parsed], lines_before: int = 0
-) -> Iterator[pl.DataFrame]:
-    """Apply `parse`, which gives a block's rows and its count of lines, and number rows through the file."""
-    try:
-        with closing(_map_ahead(parse, texts)) as parsed:
-            for frame, lines in parsed:
-                frame.replace_column(frame.get_column_index(ROW), frame[ROW] + lines_before)
-                yield frame
-                lines_before += lines
-    except RowError as error:
-        raise RowError(error.row + lines_before, error.problem) from None
-
-
-def _map_ahead(parse: Callable[[bytes], Parsed], texts: Iterator[bytes]) -> Generator[Parsed, None, None]:
-    # Small files, and readers that want only the leading rows, never pay for threads.
-    yield from map(parse, islice(texts, 2))
-    following = next(texts, None)
-    if following is None:
-        return
-    parsers = min(pl.thread_pool_size(), MAX_PARSERS)
-    with ThreadPoolExecutor(parsers) as pool:
-        pending: deque[Future[Parsed]] = deque()
-        for text in chain([following], texts):
-            pending.append(pool.submit(parse, text))
-            if len(pending) > parsers:
-                yield pending.popleft().result()
-        for future in pending:
-            yield future.result()

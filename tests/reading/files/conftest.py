@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from ppi_cli.errors import InputError
-from ppi_cli.reading.files import Field, Kind, ReadOptions, open_sources, read, text
+from ppi_cli.reading.files import Field, Kind, ReadOptions, delimited, json_lines, open_sources, read, text
 
 
 class Disk:
@@ -49,5 +49,7 @@ def disk(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Many blocks, and so threads and seams, in a small file."""
-    monkeypatch.setattr(text, "HEAD_BYTES", 512)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 512)
+    monkeypatch.setattr(json_lines, "HEAD_BYTES", 64)
+    monkeypatch.setattr(json_lines, "JSON_BLOCK_BYTES", 200)
     monkeypatch.setattr(text, "BLOCK_BYTES", 200)

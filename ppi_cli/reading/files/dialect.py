@@ -69,7 +69,7 @@ def learn_dialect(text: str, delimiter: str) -> Dialect:
     usual = max(widths, key=widths.count, default=len(names))
     usual_rows = [cells for cells in rows if len(cells) == usual]
     width, trailing = len(names), False
-    if usual == width + 1 and len(usual_rows) == len(rows) and _has_row_names(text, rows):
+    if usual == width + 1 and len(usual_rows) == len(rows) and _has_row_names(text, delimiter, rows):
         names, width = ["", *names], usual
     elif usual == width + 1 and all(not cells[-1].strip() for cells in usual_rows):
         width, trailing = usual, True
@@ -93,10 +93,11 @@ def _decimal_commas(rows: list[list[str]], delimiter: str, width: int) -> frozen
     return frozenset(range(width)) if shown and delimiter == ";" else shown
 
 
-def _has_row_names(text: str, rows: list[list[str]]) -> bool:
+def _has_row_names(text: str, delimiter: str, rows: list[list[str]]) -> bool:
     """R's write.table gives the column of row names no heading; the names are quoted, or count from 1."""
     firsts = [cells[0] for cells in rows]
-    if len(rows) >= ROWS_TO_SHOW_COUNTING and firsts == [str(n + 1) for n in range(len(rows))]:
+    counting = len(rows) >= ROWS_TO_SHOW_COUNTING and firsts == [str(n + 1) for n in range(len(rows))]
+    if counting and delimiter != ",":  # with commas, it could be an id and then an unquoted 0,5
         return any(cells[-1].strip() for cells in rows)
     all_quoted = all(line.startswith('"') for line in text.split("\n", 2)[:2])
     return all_quoted and len(set(firsts)) == len(firsts) and all(cells[-1].strip() for cells in rows)

@@ -175,3 +175,8 @@ def test_batches_are_bounded_and_stopping_leaves_no_thread(disk, small_blocks):
     next(batches)
     batches.close()
     assert threading.active_count() == threads
+
+
+def test_an_extra_field_in_every_row_is_not_always_a_row_name(disk):
+    assert disk.numbers("g\ty\n1\ta\t5\n2\tb\t6\n3\tc\t7\n") == [5, 6, 7]
+    assert "line 2: too many fields" in disk.refusal("id,y\n1,0,5\n2,0,25\n3,1,5\n")

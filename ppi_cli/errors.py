@@ -23,3 +23,9 @@ class NotEstimableError(PpiError):
     """The data cannot support the estimate."""
 
     exit_code = 4
+
+
+class ClosedPipeError(PpiError):
+    """Whatever was reading the output has stopped. It ends the run quietly, as SIGPIPE would."""
+
+    exit_code = 141

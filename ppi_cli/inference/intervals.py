@@ -27,7 +27,7 @@ class Intervals(Protocol):
 
     def ends(self, tail: Tail) -> Ends: ...
 
-    def p_values(self, null: float) -> Ends:
+    def p_values(self, null: Floats | float) -> Ends:
         """The tails at which the lower end, and the upper end, reach `null`."""
 
 
@@ -52,7 +52,7 @@ class Studentised:
         low, high = self.estimate - lower_arm, self.estimate + upper_arm
         return np.clip(low, *self.support), np.clip(high, *self.support)
 
-    def p_values(self, null: float) -> Ends:
+    def p_values(self, null: Floats | float) -> Ends:
         distance = null - self.estimate
         spread = np.sqrt(self.variance + np.maximum(distance * self.skew, 0))
         t = np.where(spread > 0, ratio(distance, spread), np.copysign(np.inf, distance))
@@ -71,7 +71,7 @@ class Inverted:
     # Cheaper ends that fall on the same side of the null as the exact ones.
     rough_ends: Callable[[Tail], Ends] | None = None
 
-    def p_values(self, null: float) -> Ends:
+    def p_values(self, null: Floats | float) -> Ends:
         ends = self.rough_ends or self.ends
 
         def tail_at(excludes: Callable[[Ends], np.ndarray]) -> Floats:
@@ -81,7 +81,7 @@ class Inverted:
         return tail_at(lambda ends: ends[0] > null), tail_at(lambda ends: ends[1] < null)
 
 
-def _within(support: tuple[float, float], null: float, above: Floats, below: Floats) -> Ends:
+def _within(support: tuple[float, float], null: Floats | float, above: Floats, below: Floats) -> Ends:
     """Ends are kept inside the support, so a null outside it is excluded at every level."""
     low, high = support
     return (

@@ -1,0 +1,1 @@
+"""Files to typed NumPy batches: the only code that imports Polars."""

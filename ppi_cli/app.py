@@ -1,0 +1,73 @@
+"""The `ppi` command: the one place where errors become messages and exit codes."""
+
+import errno
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from ppi_cli import __version__
+from ppi_cli.commands.compare import compare
+from ppi_cli.commands.groups import with_option_groups
+from ppi_cli.commands.mean import mean
+from ppi_cli.commands.quantile import quantile
+from ppi_cli.commands.regression import logistic, ols, poisson
+from ppi_cli.commands.ssls import ssls
+from ppi_cli.errors import InputError, PpiError
+from ppi_cli.output.text import plain
+
+# A shell reports a process that a signal ended as this plus the signal's number.
+SIGNALLED = 128
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (mean, quantile, compare, ols, logistic, poisson, ssls):
+    app.command(rich_help_panel="Estimate")(with_option_groups(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ppi {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _ppi(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Estimates with valid intervals, from a few trusted labels and many cheap predictions.
+
+    Example: ppi mean evals.csv -y human -p judge
+    """
+
+
+def main() -> None:
+    # Polars keeps the other cores busy, and blocks are too small for BLAS to gain from threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Unwind as for Ctrl-C, so that temporary files are removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(SIGNALLED + number))
+    try:
+        code = app(standalone_mode=False)
+    except PpiError as error:
+        code = _refuse(str(error), error.exit_code)
+    except typer.TyperException as error:
+        code = _refuse(error.format_message(), InputError.exit_code)
+    except OSError as error:
+        remedy = "Temporary files go to $TMPDIR." if error.errno == errno.ENOSPC else ""
+        code = _refuse(f"{error}. {remedy}".strip(), InputError.exit_code)
+    except KeyboardInterrupt:
+        code = SIGNALLED + signal.SIGINT
+    sys.exit(code)
+
+
+def _refuse(message: str, code: int) -> int:
+    if message:
+        print(f"error: {plain(message)}", file=sys.stderr)
+    return code

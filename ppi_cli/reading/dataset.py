@@ -1,0 +1,132 @@
+"""The way in: from paths and column names to labeled rows in memory and a pool to fold."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ppi_cli.errors import InputError, NotEstimableError
+from ppi_cli.inference.rows import Labeled
+from ppi_cli.reading.checks import Allowed
+from ppi_cli.reading.cleaning import Cleaner
+from ppi_cli.reading.encoding import Encoder
+from ppi_cli.reading.files import ReadOptions, Source, open_sources
+from ppi_cli.reading.joining import join_labels
+from ppi_cli.reading.labels import Held, combined, labeled_fields, read_labeled, to_labeled
+from ppi_cli.reading.layout import Layout, Part, Role, observed_columns
+from ppi_cli.reading.pool import FilePool
+from ppi_cli.reading.runner import Runner
+from ppi_cli.reading.sheet import with_recorded_design
+from ppi_cli.reading.tally import Key, Tally
+from ppi_cli.request import Columns, Inputs
+
+
+@dataclass(frozen=True)
+class Files:
+    """The opened inputs, with a folder that lasts as long as they do."""
+
+    inputs: Inputs
+    mixed: list[Source]
+    labeled: list[Source]
+    unlabeled: list[Source]
+    runner: Runner
+    scratch: Path
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*self.mixed, *self.labeled, *self.unlabeled]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [source.path for source in self.sources]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    # With any design that a sample sheet records.
+    columns: Columns
+    labeled: Labeled
+    pool: FilePool
+    # The values of --by, and of --between, for each cell.
+    cells: list[Key]
+    has_classes: bool
+    # Complete once the pool has been folded.
+    tally: Tally
+
+
+@contextmanager
+def open_files(inputs: Inputs) -> Iterator[Files]:
+    options = ReadOptions(inputs.delimiter, inputs.encoding, inputs.skip_rows, inputs.sheet)
+    with TemporaryDirectory(prefix="ppi-") as folder:
+        mixed, labeled, unlabeled = open_sources(
+            [inputs.files, inputs.labeled, inputs.unlabeled], options, Path(folder)
+        )
+        with closing(_runner(inputs.scheduler)) as runner:
+            yield Files(inputs, mixed, labeled, unlabeled, runner, Path(folder))
+
+
+def load(files: Files, columns: Columns, allowed: Allowed, *, folds_again: bool = False) -> Dataset:
+    """`folds_again` says that the pool may be folded more than once, so parsed text is worth keeping."""
+    parts, tally = _parts(files, columns), Tally()
+    recording = [part.source for part in parts if columns.id or part.role is not Role.UNLABELED]
+    columns = with_recorded_design(columns, recording)
+    layout = Layout.of(columns, parts, allowed.classes)
+    cleaner = Cleaner(layout, allowed)
+    if layout.id:
+        held, pool_parts = join_labels(cleaner, parts, files.runner, tally, files.scratch)
+    else:
+        with_labels = [part for part in parts if part.role is not Role.UNLABELED]
+        held = files.runner.fold(partial(read_labeled, cleaner), with_labels, Held())
+        pool_parts = [part for part in parts if part.role is not Role.LABELED]
+    cleaner = cleaner.with_negative([frame for _, frame in held.frames], files.sources)
+    frames = []
+    for source, frame in held.frames:
+        if layout.probability and layout.probability.alias not in frame:
+            source.require(layout.probability.column)
+        frames.append(cleaner.clean(frame, labeled_fields(layout), source, tally))
+
+    def on_first_pass(of_pool: Tally) -> None:
+        tally.merge(of_pool)
+        if not files.inputs.drop_missing:
+            tally.refuse_missing()
+
+    if tally.n_missing and not files.inputs.drop_missing:
+        # The message gives the count over all rows, so the pool is read for it.
+        for part in pool_parts:
+            sum(1 for _ in cleaner.unlabeled_frames(part, tally))
+        tally.refuse_missing()
+    if not any(map(len, frames)):
+        raise NotEstimableError(
+            f"Too few labels: no usable row has a value in '{layout.observed[0].column}'."
+        )
+    frame = combined(frames, layout)
+    encoder = Encoder.of(layout, columns, frame)
+    labeled = to_labeled(encoder, frame)
+    spool = files.scratch / "rows.spool" if folds_again else None
+    pool = FilePool(pool_parts, cleaner, encoder, labeled.rows.none(), files.runner, on_first_pass, spool)
+    keys = encoder.strata.keys()
+    cells = [keys[stratum][: layout.n_cell_keys] for stratum in encoder.strata_of_cells.starts.tolist()]
+    return Dataset(columns, labeled, pool, cells, layout.has_classes, tally)
+
+
+def _parts(files: Files, columns: Columns) -> list[Part]:
+    observed = observed_columns(columns)
+    parts = [Part(source, Role.LABELED) for source in files.labeled]
+    for source in files.mixed:
+        parts.append(Part(source, Role.MIXED if any(map(source.find, observed)) else Role.UNLABELED))
+    parts += [Part(source, Role.UNLABELED) for source in files.unlabeled]
+    if all(part.role is Role.UNLABELED for part in parts):
+        if not files.mixed:
+            raise InputError("There are no labeled rows. Give a FILE or --labeled FILE.")
+        files.mixed[0].require(observed[0])
+    return parts
+
+
+def _runner(scheduler: str | None) -> Runner:
+    if scheduler is None:
+        return Runner()
+    from ppi_cli.reading.cluster import ClusterRunner
+
+    return ClusterRunner(scheduler)

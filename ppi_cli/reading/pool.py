@@ -1,0 +1,141 @@
+"""The unlabeled rows of files, as the kernel's pool."""
+
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Generic, Self
+
+import numpy as np
+
+from ppi_cli.inference.rows import HeldPool, Rows, SummaryT
+from ppi_cli.reading.cleaning import Cleaner
+from ppi_cli.reading.encoding import Coded, Encoder
+from ppi_cli.reading.layout import Part, Role
+from ppi_cli.reading.runner import Runner
+from ppi_cli.reading.tally import Tally
+
+# Rows this narrow are cheaper to save on the first pass than to parse on a second.
+NARROW_COLUMNS = 2
+
+
+@dataclass
+class _Pass(Generic[SummaryT]):
+    summary: SummaryT
+    tally: Tally
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.summary.merge(other.summary), self.tally.merge(other.tally))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """All that a worker needs in order to summarise a part."""
+
+    cleaner: Cleaner
+    encoder: Encoder
+    no_rows: Rows
+
+    def coded(self, part: Part, tally: Tally) -> Generator[Coded, None, None]:
+        for frame in self.cleaner.unlabeled_frames(part, tally):
+            yield self.encoder.encode(frame, tally)
+
+    def rows(self, part: Part, tally: Tally) -> Iterator[Rows]:
+        return (self.encoder.rows(coded)[0] for coded in self.coded(part, tally))
+
+    def summary(self, summarise: Callable[[Rows], SummaryT], batches: Iterable[Rows]) -> SummaryT:
+        summary = summarise(self.no_rows)
+        for rows in batches:
+            summary = summary.merge(summarise(rows))
+        return summary
+
+    def summarise_part(self, summarise: Callable[[Rows], SummaryT], part: Part) -> _Pass[SummaryT]:
+        tally = Tally()
+        return _Pass(self.summary(summarise, self.rows(part, tally)), tally)
+
+
+class FilePool:
+    """Streams the files on every fold, unless the rows fit in memory or were saved from parsed text.
+
+    With a `spool`, text is parsed at most twice however many folds there are.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        cleaner: Cleaner,
+        encoder: Encoder,
+        no_rows: Rows,
+        runner: Runner,
+        on_first_pass: Callable[[Tally], None],
+        spool: Path | None,
+    ) -> None:
+        self._parts, self._runner, self._on_first_pass = parts, runner, on_first_pass
+        self._reader = _Reader(cleaner, encoder, no_rows)
+        self._spool = None if all(part.source.columnar for part in parts) else spool
+        was_parsed = bool(encoder.layout.id) or any(part.role is Role.MIXED for part in parts)
+        self._spools_next = was_parsed or len(no_rows.columns) <= NARROW_COLUMNS
+        self._leading: HeldPool | None = None
+        self._has_passed = self._is_spooled = False
+
+    def fold(self, summarise: Callable[[Rows], SummaryT]) -> SummaryT:
+        reader = self._reader
+        if self._leading and self._leading.is_whole:
+            return self._leading.fold(summarise)
+        if self._runner.is_local:
+            return reader.summary(summarise, self._runner.watched(self._batches()))
+        nothing = _Pass(summarise(reader.no_rows), Tally())
+        result = self._runner.fold(partial(reader.summarise_part, summarise), self._parts, nothing)
+        self._passed(result.tally)
+        return result.summary
+
+    def leading(self, n_rows: int) -> HeldPool:
+        if self._leading is None:
+            tally, batches, n_read = Tally(), [], 0
+            for part in self._parts:
+                with closing(self._reader.coded(part, tally)) as stream:
+                    while n_read <= n_rows and (coded := next(stream, None)):
+                        batches.append(coded)
+                        n_read += len(next(iter(coded.values())))
+                if n_read > n_rows:
+                    break
+            else:
+                self._passed(tally)
+            rows = self._reader.no_rows
+            if batches:
+                joined = {
+                    name: np.concatenate([batch[name] for batch in batches])[:n_rows] for name in batches[0]
+                }
+                rows = self._reader.encoder.rows(joined)[0]
+            self._leading = HeldPool(rows, is_whole=n_read <= n_rows)
+        return self._leading
+
+    def _batches(self) -> Iterator[Rows]:
+        if self._spool and self._is_spooled:
+            yield from _unspooled(self._spool)
+            return
+        tally = Tally()
+        batches = (rows for part in self._parts for rows in self._reader.rows(part, tally))
+        yield from _spooling(batches, self._spool) if self._spool and self._spools_next else batches
+        self._is_spooled, self._spools_next = self._spools_next, True
+        self._passed(tally)
+
+    def _passed(self, tally: Tally) -> None:
+        if not self._has_passed:
+            self._has_passed = True
+            self._on_first_pass(tally)
+
+
+def _spooling(batches: Iterable[Rows], path: Path) -> Iterator[Rows]:
+    with path.open("wb") as file:
+        for rows in batches:
+            pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
+            yield rows
+
+
+def _unspooled(path: Path) -> Iterator[Rows]:
+    with path.open("rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)

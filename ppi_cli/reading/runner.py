@@ -1,0 +1,57 @@
+"""Runs one task for each part of the input, and merges the results in order."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from functools import reduce
+from typing import TYPE_CHECKING, TypeVar
+
+from ppi_cli.inference.rows import SummaryT
+from ppi_cli.reading.layout import Part
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Batch = TypeVar("Batch", bound=Sized)
+# A shorter run is over before a progress bar could be read.
+QUIET_SECONDS = 1.5
+
+
+class Runner:
+    """In this process, with a progress bar on a terminal."""
+
+    is_local = True
+
+    def __init__(self) -> None:
+        self._began, self._n_rows = time.monotonic(), 0
+        self._bar: Progress | None = None
+
+    def fold(self, task: Callable[[Part], SummaryT], parts: Sequence[Part], nothing: SummaryT) -> SummaryT:
+        return reduce(lambda summary, part: summary.merge(task(part)), parts, nothing)
+
+    def watched(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            self.advance(len(batch))
+            yield batch
+
+    def advance(self, n_rows: int) -> None:
+        self._n_rows += n_rows
+        if self._bar is None and sys.stderr.isatty() and time.monotonic() - self._began > QUIET_SECONDS:
+            self._bar = _started_bar()
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=self._n_rows)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def _started_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = "Reading", BarColumn(), "{task.completed:,} rows", TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("", total=None)
+    bar.start()
+    return bar

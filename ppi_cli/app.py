@@ -14,6 +14,7 @@ from ppi_cli.commands.groups import with_option_groups
 from ppi_cli.commands.mean import mean
 from ppi_cli.commands.quantile import quantile
 from ppi_cli.commands.regression import logistic, ols, poisson
+from ppi_cli.commands.sample import sample
 from ppi_cli.commands.ssls import ssls
 from ppi_cli.errors import InputError, PpiError
 from ppi_cli.output.text import plain
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 for command in (mean, quantile, compare, ols, logistic, poisson, ssls):
     app.command(rich_help_panel="Estimate")(with_option_groups(command))
+app.command(rich_help_panel="Plan")(with_option_groups(sample))
 
 
 def _print_version(wanted: bool) -> None:

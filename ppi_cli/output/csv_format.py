@@ -31,8 +31,8 @@ ESTIMATE_COLUMNS = (
     "alternative",
 )
 
-_FORMULA_START = re.compile(r"\s*[-+=@]")
-_SIGNED_NUMBER = re.compile(r"[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+FORMULA_START = re.compile(r"\s*[-+=@]")
+SIGNED_NUMBER = re.compile(r"[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
 def render_csv(report: Report) -> str:
@@ -46,7 +46,7 @@ def render_csv(report: Report) -> str:
 def inert(text: str) -> str:
     """The text, behind an apostrophe if a spreadsheet would run it as a formula."""
     text = plain(text)
-    return f"'{text}" if _FORMULA_START.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+    return f"'{text}" if FORMULA_START.match(text) and not SIGNED_NUMBER.fullmatch(text) else text
 
 
 @singledispatch

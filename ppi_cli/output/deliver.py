@@ -51,7 +51,7 @@ def deliver(report: Report, *, format: str, output: Path | None, plot: Path | No
             files.enter_context(replacing(output)).write_bytes(result)
     try:
         if output is None:
-            _write_stdout(result)
+            write_stdout(result)
     finally:
         # Last, where a long table cannot scroll them away, and even if the pipe has closed.
         for warning in report.warnings:
@@ -70,7 +70,7 @@ def _render(report: Report, format: str, *, to_stdout: bool) -> bytes:
     return render_table(report, screen).encode(screen.encoding, "backslashreplace")
 
 
-def _write_stdout(result: bytes) -> None:
+def write_stdout(result: bytes) -> None:
     with write_errors_explained("standard output"):
         sys.stdout.flush()
         sys.stdout.buffer.write(result)

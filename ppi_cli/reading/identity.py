@@ -1,6 +1,7 @@
 """Row ids: their fingerprints, and a check that no id occurs twice, in flat memory."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -19,7 +20,6 @@ FILTER_BITS = 22
 
 
 def row_ids(frame: pl.DataFrame, fields: Sequence[Field], source: Source) -> Keys:
-    ids = np.zeros(len(frame), dtype=np.uint64)
     for field in fields:
         values = frame[field.alias]
         if values.has_nulls():
@@ -27,8 +27,13 @@ def row_ids(frame: pl.DataFrame, fields: Sequence[Field], source: Source) -> Key
             raise InputError(
                 f"{source.locate(row)}: the id '{field.column}' is empty. With --id, every row needs one."
             )
-        ids = ids * COLUMN_STRIDE + fingerprints(values)
-    return ids
+    return combined_fingerprints([frame[field.alias] for field in fields])
+
+
+def combined_fingerprints(columns: Sequence[pl.Series]) -> Keys:
+    if not columns:
+        return np.zeros(0, dtype=np.uint64)
+    return reduce(lambda ids, others: ids * COLUMN_STRIDE + others, map(fingerprints, columns))
 
 
 def described(row: pl.DataFrame, fields: Sequence[Field]) -> str:
@@ -82,6 +87,7 @@ def refuse_duplicate(repeated: np.uint64, fields: Sequence[Field], sources: Sequ
             places += [source.locate(row) for row in rows[ROW][:2]]
             if len(places) > 1:
                 raise InputError(
-                    f"Duplicate id: {described(rows, fields)} is at {places[0]} and at {places[1]}. Remove one; if a "
-                    "spreadsheet rounded long ids, restore them; or name a row by several columns, as in --id item,model."
+                    f"Duplicate id: {described(rows, fields)} is at {places[0]} and at {places[1]}. "
+                    "Remove one; if a spreadsheet rounded long ids, restore them; "
+                    "or name a row by several columns, as in --id item,model."
                 )

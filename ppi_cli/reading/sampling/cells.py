@@ -1,0 +1,54 @@
+"""A sheet's cells, as the format that it is written in needs them."""
+
+import json
+from collections.abc import Sequence
+
+import polars as pl
+
+from ppi_cli.output.csv_format import FORMULA_START, SIGNED_NUMBER
+from ppi_cli.reading.files.numbers import as_text
+
+# Only spellings that a number gives back: no leading zeros, and no more digits than a float holds.
+INTEGER = r"^(?:0|-?[1-9][0-9]{0,14})$"
+FRACTION = r"^-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,24})?(?:[eE][+-][0-9]{1,2})?$"
+TRUTH = r"^(?:true|false)$"
+
+
+def text_of(cells: pl.Series) -> pl.Series:
+    """Lists and records become JSON, and bytes hexadecimal."""
+    if cells.dtype.is_nested():
+        texts = [
+            None if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
+            for cell in cells.to_list()
+        ]
+        return pl.Series(cells.name, texts, dtype=pl.String)
+    try:
+        return as_text(cells)
+    except pl.exceptions.ComputeError:
+        return cells.bin.encode("hex")
+
+
+def as_one_type(parts: Sequence[pl.Series]) -> pl.Series:
+    """The parts end to end; as text if their files disagree on the type, since text loses nothing."""
+    types = {part.dtype for part in parts if part.count()} or {parts[0].dtype}
+    if len(types) > 1:
+        return pl.concat([text_of(part) for part in parts])
+    (dtype,) = types
+    return pl.concat([part if part.count() else pl.Series([None] * len(part), dtype=dtype) for part in parts])
+
+
+def typed(cells: pl.Series) -> pl.Series:
+    """Text as numbers or truth values, if every cell is one."""
+    if cells.dtype != pl.String or not cells.count():
+        return cells
+    for pattern, dtype in ((INTEGER, pl.Int64), (FRACTION, pl.Float64)):
+        if cells.str.contains(pattern).all():
+            return cells.cast(dtype)
+    return cells == "true" if cells.str.contains(TRUTH).all() else cells
+
+
+def defused(cells: pl.Series) -> pl.Series:
+    """Text, behind an apostrophe where a spreadsheet would run it as a formula."""
+    text = text_of(cells)
+    runs = text.str.contains(f"^{FORMULA_START.pattern}") & ~text.str.contains(f"^{SIGNED_NUMBER.pattern}$")
+    return ("'" + text).zip_with(runs.fill_null(False), text).alias(cells.name)

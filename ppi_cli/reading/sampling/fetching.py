@@ -1,0 +1,93 @@
+"""The second pass over a pool: the chosen rows, with all their columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ppi_cli.inference.arrays import Floats, Ints
+from ppi_cli.planning.sampling.draws import Draw
+from ppi_cli.reading.files import Field, Kind, Source, fingerprints
+from ppi_cli.reading.files.numbers import COMMA_DECIMAL
+from ppi_cli.reading.files.source import folded
+from ppi_cli.reading.identity import IdSet
+from ppi_cli.reading.sampling.candidates import Candidates
+from ppi_cli.reading.sampling.cells import as_one_type
+from ppi_cli.reading.sampling.storage import Numbering
+from ppi_cli.reading.tally import Tally
+
+# The Arrow format from before strings could share a buffer.
+COPYING = pl.CompatLevel.oldest()
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The rows in the order of the draw, with those of a cluster together."""
+
+    columns: list[pl.Series]
+    chances: Floats
+    # Whether the files held everything as text, so that types are still to be told.
+    is_text: bool
+
+
+def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
+    by_unit = np.argsort(draw.units)
+    units = draw.units[by_unit]
+    wanted = IdSet(clusters.keys(units)) if pool.cluster else None
+    names: dict[str, str] = {}
+    pieces: list[dict[str, pl.Series]] = []
+    found: list[Ints] = []
+    start = 0
+    for source in pool.sources:
+        names = _names(source, names)
+        fields = [Field(f"cell{index}", name, Kind.VERBATIM) for index, name in enumerate(source.columns)]
+        for frame in pool.frames(source, fields):
+            rows = pool.complete(pool.unlabeled(frame), source, Tally())
+            if pool.cluster and wanted:
+                keys = fingerprints(rows[pool.cluster.alias])
+                positions: Ints = np.flatnonzero(wanted.holds(keys))
+                found.append(clusters.find(keys[positions]))
+            else:
+                found.append(units[slice(*np.searchsorted(units, [start, start + len(rows)]))])
+                positions = found[-1] - start
+            start += len(rows)
+            if len(positions):
+                pieces.append(
+                    {
+                        names[field.column]: _taken(
+                            rows[field.alias], positions, index in source.decimal_commas
+                        )
+                        for index, field in enumerate(fields)
+                    }
+                )
+    place = by_unit[np.searchsorted(units, np.concatenate(found))]
+    order = np.argsort(place, kind="stable")
+    columns = [_joined(pieces, name).gather(order) for name in dict.fromkeys(names.values())]
+    return Chosen(columns, draw.chances[place[order]], not all(source.columnar for source in pool.sources))
+
+
+def _names(source: Source, known: dict[str, str]) -> dict[str, str]:
+    """Each column's name in the sheet: that of an earlier file, where the two differ only by case."""
+    others = {folded(name): name for name in known.values() if name not in source.columns}
+    return known | {name: others.pop(folded(name), name) for name in source.columns if name not in known}
+
+
+def _taken(cells: pl.Series, positions: Ints, decimal_comma: bool) -> pl.Series:
+    cells = cells.gather(positions)
+    if not cells.dtype.is_numeric():
+        # Gathered text points into its batch, and would keep all of it in memory.
+        copy = cells.to_frame().write_ipc_stream(None, compat_level=COPYING).getvalue()
+        cells = pl.read_ipc_stream(copy).to_series()
+    if decimal_comma:
+        is_number = cells.str.strip_chars().str.contains(COMMA_DECIMAL).fill_null(False)
+        return cells.str.replace(",", ".", literal=True).zip_with(is_number, cells)
+    return cells
+
+
+def _joined(pieces: list[dict[str, pl.Series]], name: str) -> pl.Series:
+    lengths = (len(next(iter(piece.values()))) for piece in pieces)
+    parts = [
+        piece[name] if name in piece else pl.repeat(None, length, eager=True)
+        for piece, length in zip(pieces, lengths, strict=True)
+    ]
+    return as_one_type(parts).alias(name)

@@ -1,0 +1,126 @@
+"""One sample, from opened files to its sheet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppi_cli.errors import InputError
+from ppi_cli.inference.arrays import Floats, Keys
+from ppi_cli.inference.findings import listed
+from ppi_cli.planning.sampling.draws import Draw, draw_stratified, draw_targeted, draw_uniform
+from ppi_cli.planning.sampling.expected_error import ErrorCurve, Pilot, probability_error
+from ppi_cli.planning.sampling.request import SampleRequest, Scheme, SheetFormat
+from ppi_cli.planning.sampling.strata import LEAST_PER_STRATUM, least_sizes, stratum_sizes
+from ppi_cli.reading.dataset import Files
+from ppi_cli.reading.files import Kind
+from ppi_cli.reading.sampling.candidates import Candidates
+from ppi_cli.reading.sampling.fetching import fetch
+from ppi_cli.reading.sampling.pilot import read_pilot
+from ppi_cli.reading.sampling.survey import Survey
+from ppi_cli.reading.sampling.writing import fragile_keys, render_sheet
+
+
+@dataclass(frozen=True)
+class Sample:
+    sheet: bytes
+    scheme: Scheme
+    n_rows: int
+    n_pool_units: int
+    chance_range: tuple[float, float]
+    warnings: list[str]
+
+
+def take_sample(files: Files, request: SampleRequest, sheet_format: SheetFormat) -> Sample:
+    """The pool is the mixed files, and the pilot, if there is one, the labeled files."""
+    pool = Candidates(files.mixed, request, files.runner)
+    pilot, pilot_strata = (
+        read_pilot(files, request) if files.labeled else (None, np.zeros(0, dtype=np.uint64))
+    )
+    survey = Survey(pool, _error_curve(pool, request, pilot), files.scratch)
+    if not files.inputs.drop_missing:
+        survey.tally.refuse_missing()
+    _check_size(survey, request)
+    scheme = request.scheme or (Scheme.TARGETED if survey.predicts_probabilities else Scheme.UNIFORM)
+    rng = np.random.default_rng(request.seed)
+    match scheme:
+        case Scheme.UNIFORM:
+            draw = draw_uniform(survey.n_units, request.size, rng)
+        case Scheme.STRATIFIED:
+            draw = _draw_strata(survey, request, _spreads(survey, pilot, pilot_strata), rng)
+        case Scheme.TARGETED:
+            if not (pilot or survey.predicts_probabilities):
+                raise InputError(
+                    f"'{request.prediction}' is not a probability between 0 and 1, so it does not show "
+                    "where errors are likely. Give --pilot FILE to learn that, or use --scheme uniform."
+                )
+            draw = draw_targeted(survey.unit_errors, request.size, rng)
+    chosen = fetch(pool, draw.shuffled(rng), survey.clusters)
+    return Sample(
+        render_sheet(chosen, request, sheet_format),
+        scheme,
+        len(chosen.chances),
+        survey.n_units,
+        (float(draw.chances.min()), float(draw.chances.max())),
+        _warnings(survey, request, fragile_keys(chosen, request) if sheet_format is SheetFormat.CSV else []),
+    )
+
+
+def _error_curve(pool: Candidates, request: SampleRequest, pilot: Pilot | None) -> ErrorCurve | None:
+    if request.scheme not in (None, Scheme.TARGETED) or pool.prediction is None:
+        return None
+    if pool.prediction.kind is Kind.NUMBER:
+        return pilot.error_curve() if pilot else probability_error
+    if request.scheme:
+        raise InputError(
+            f"'{request.prediction}' holds classes, and a targeted sample needs numbers. "
+            f"To draw from each class, use --strata {request.prediction}."
+        )
+    return None
+
+
+def _check_size(survey: Survey, request: SampleRequest) -> None:
+    if request.size > survey.n_units:
+        labeled = (
+            f" ({survey.n_labeled:,} rows have a label in '{request.label}')" if survey.n_labeled else ""
+        )
+        remedy = "Ask for fewer." if survey.n_units else "Give a pool of unlabeled rows."
+        raise InputError(
+            f"-n {request.size} is more than the {survey.n_units:,} {request.unit}s "
+            f"that can be drawn{labeled}. {remedy}"
+        )
+
+
+def _spreads(survey: Survey, pilot: Pilot | None, pilot_strata: Keys) -> Floats:
+    if pilot is None:
+        return np.ones(len(survey.strata))
+    in_pool, in_pilot = survey.strata.find(pilot_strata), np.full(len(survey.strata), -1)
+    if np.all(in_pool < 0):
+        raise InputError("The pilot and the pool have no stratum in common. Do they spell the strata alike?")
+    in_pilot[in_pool[in_pool >= 0]] = np.flatnonzero(in_pool >= 0)
+    return pilot.stratum_spreads(in_pilot)
+
+
+def _draw_strata(survey: Survey, request: SampleRequest, spreads: Floats, rng: np.random.Generator) -> Draw:
+    counts = survey.stratum_counts()
+    if request.size < (least := least_sizes(counts).sum()):
+        raise InputError(
+            f"-n {request.size} is too few for {len(counts):,} strata: with {LEAST_PER_STRATUM} "
+            f"{request.unit}s from each, that is {least:,}. Raise -n, or merge strata."
+        )
+    return draw_stratified(survey.unit_strata, counts, stratum_sizes(counts, spreads, request.size), rng)
+
+
+def _warnings(survey: Survey, request: SampleRequest, fragile: list[str]) -> list[str]:
+    warnings = []
+    if survey.n_labeled:
+        warnings.append(
+            f"{survey.n_labeled:,} rows already have a label in '{request.label}', and were not drawn. "
+            "Give the estimate --id, and they will count beside the new labels."
+        )
+    if survey.tally.n_missing:
+        warnings.append(f"{survey.tally.n_missing:,} rows have a missing value, and were not drawn.")
+    if fragile:
+        warnings.append(
+            f"A spreadsheet may alter leading zeros or long numbers: import {listed(fragile)} as text."
+        )
+    return warnings

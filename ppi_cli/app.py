@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ppi_cli import __version__
+from ppi_cli.commands.allocate import allocate
 from ppi_cli.commands.compare import compare
 from ppi_cli.commands.groups import with_option_groups
 from ppi_cli.commands.mean import mean
@@ -30,6 +31,7 @@ app = typer.Typer(
 for command in (mean, quantile, compare, ols, logistic, poisson, ssls):
     app.command(rich_help_panel="Estimate")(with_option_groups(command))
 app.command(rich_help_panel="Plan")(with_option_groups(sample))
+app.command(rich_help_panel="Plan")(with_option_groups(allocate))
 
 
 def _print_version(wanted: bool) -> None:

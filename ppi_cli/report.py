@@ -67,3 +67,33 @@ class EstimateReport(Report):
     ratios: bool = False
     # Whether the terms are in one unit (quantiles, classes, differences) and so can share an axis.
     shared_axis: bool = True
+
+
+class Plan(NamedTuple):
+    """A study's size, and what a typical study of that size will report."""
+
+    n_labeled: int
+    n_unlabeled: int
+    cost: float
+    std_error: float | None
+    half_width: float | None
+    effective_n: float
+    power: float | None
+
+
+class TradeOff(NamedTuple):
+    """What one budget buys."""
+
+    plan: Plan
+    labels_only: Plan | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanReport(Report):
+    """The row counts are the pilot's."""
+
+    goal: str
+    plan: Plan
+    # For the same goal; None if labels alone cannot meet it.
+    labels_only: Plan | None
+    trade_off: tuple[TradeOff, ...]

@@ -8,7 +8,7 @@ from functools import singledispatch
 
 from ppi_cli.output.labels import group_columns
 from ppi_cli.output.text import plain
-from ppi_cli.report import EstimateReport, Report
+from ppi_cli.report import EstimateReport, Plan, PlanReport, Report
 
 ESTIMATE_COLUMNS = (
     "term",
@@ -75,6 +75,22 @@ def _estimates(report: EstimateReport) -> Iterator[Sequence[object]]:
             *row.labels_only,
             row.predictions_only,
             report.n_dropped,
+            report.method,
+            report.alpha,
+            report.alternative,
+        )
+
+
+@records.register
+def _plans(report: PlanReport) -> Iterator[Sequence[object]]:
+    alone = [f"labels_only_{name}" for name in Plan._fields]
+    yield ("row", *Plan._fields, *alone, "method", "alpha", "alternative")
+    rows = [("plan", report.plan, report.labels_only), *(("trade_off", *row) for row in report.trade_off)]
+    for kind, plan, labels_only in rows:
+        yield (
+            kind,
+            *plan,
+            *(labels_only or [None] * len(alone)),
             report.method,
             report.alpha,
             report.alternative,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import singledispatch
 from typing import Any
 
-from ppi_cli.report import Estimate, EstimateReport, Report
+from ppi_cli.report import Estimate, EstimateReport, Plan, PlanReport, Report
 
 SCHEMA_VERSION = 1
 
@@ -65,3 +65,15 @@ def _estimate(row: Estimate) -> dict[str, Any]:
         "labels_only": row.labels_only._asdict(),
         "predictions_only": {"estimate": row.predictions_only},
     }
+
+
+@body.register
+def _plans(report: PlanReport) -> dict[str, Any]:
+    return {
+        "plan": _plan(report.plan, report.labels_only),
+        "trade_off": [_plan(*row) for row in report.trade_off],
+    }
+
+
+def _plan(plan: Plan, labels_only: Plan | None) -> dict[str, Any]:
+    return {**plan._asdict(), "labels_only": labels_only and labels_only._asdict()}

@@ -6,6 +6,7 @@ from ppi_cli.report import Estimate, EstimateReport, Report
 LABELS_ONLY = "labels only"
 PREDICTIONS_ONLY = "predictions only"
 NO_ESTIMATE = "no estimate"
+SIDES = {"two-sided": "two-sided", "greater": "lower bound", "less": "upper bound"}
 
 
 def confidence(report: Report) -> str:
@@ -15,6 +16,10 @@ def confidence(report: Report) -> str:
 def interval_kind(report: EstimateReport) -> str:
     kind = {"greater": "lower bounds", "less": "upper bounds"}.get(report.alternative, "intervals")
     return f"{confidence(report)} {'simultaneous ' if report.simultaneous else ''}confidence {kind}"
+
+
+def level_and_method(report: Report) -> str:
+    return f"{confidence(report)} confidence, {SIDES[report.alternative]}, method {report.method}"
 
 
 def row_counts(report: Report) -> str:

@@ -9,6 +9,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from ppi_cli.output.forest import draw_forest
+from ppi_cli.output.plan_plot import draw_plan
 from ppi_cli.report import Report
 
 STYLE: dict[str, Any] = {
@@ -39,3 +40,4 @@ def draw(report: Report, figure: Figure) -> None:
 
 
 draw.register(draw_forest)
+draw.register(draw_plan)

@@ -3,6 +3,7 @@
 from functools import singledispatch
 
 from ppi_cli.output.estimate_table import estimate_table
+from ppi_cli.output.plan_table import plan_table
 from ppi_cli.output.screen import Screen
 from ppi_cli.output.text import plain
 from ppi_cli.report import Report
@@ -25,3 +26,4 @@ def body(report: Report, screen: Screen) -> list[str]:
 
 
 body.register(estimate_table)
+body.register(plan_table)

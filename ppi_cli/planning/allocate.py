@@ -1,0 +1,189 @@
+"""`ppi allocate`, from a pilot or a guess to its report."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ppi_cli.analysis.notices import FEW_FOR_PUBLISHED
+from ppi_cli.errors import InputError, NotEstimableError
+from ppi_cli.inference.arrays import ratio
+from ppi_cli.planning.goals import Aim, Goal, Guess, Market
+from ppi_cli.planning.outlook import guessed_outlook, pilot_outlook
+from ppi_cli.planning.search import Planner, Sizes
+from ppi_cli.planning.subject import Subject
+from ppi_cli.report import Notice, Plan, PlanReport, TradeOff
+from ppi_cli.request import Method, Statement
+
+# Budgets to compare, as multiples of the plan's cost.
+MULTIPLES = (0.25, 0.5, 1, 2, 4)
+# A pilot that leaves the width less certain than this gets a warning.
+ROUGH_PILOT = 0.1
+
+
+def plan_from_guess(
+    guess: Guess, method: Method, goal: Goal, market: Market, statement: Statement
+) -> PlanReport:
+    report = _plan(Planner(guessed_outlook(guess, method), market, statement), method, goal)
+    notes = []
+    if method is Method.PPI:
+        notes.append("The predictions are taken to be as spread out as the labels.")
+    if method is Method.AUTO and guess.share is None:
+        notes.append("The label is taken to be continuous. For a 0/1 label, give --share.")
+    title = f"Plan for a mean, at a correlation of {guess.correlation:g}"
+    return replace(report, title=title, notes=(*report.notes, *notes))
+
+
+def plan_from_pilot(subject: Subject, goal: Goal, market: Market, statement: Statement) -> PlanReport:
+    study, method = subject.study, subject.question.method
+    planner = Planner(pilot_outlook(subject, statement), market, statement)
+    report = _plan(planner, method, goal)
+    notes = list(report.notes)
+    if not study.is_plain:
+        notes.append("The pilot is weighted by its design; the plan is for labels drawn uniformly.")
+    return replace(
+        report,
+        title=f"Plan for {subject.description}",
+        n_labeled=int(study.n_labeled[0]),
+        n_unlabeled=int(study.n_unlabeled[0]),
+        n_dropped=subject.data.tally.n_missing,
+        details={"term": subject.term, **report.details},
+        warnings=(*subject.warnings, *_rough_pilot(planner, report.plan), *report.warnings),
+        notes=tuple(notes),
+    )
+
+
+def _plan(planner: Planner, method: Method, goal: Goal) -> PlanReport:
+    if goal.needs_units and planner.outlook.unitless:
+        raise InputError(f"--{goal.aim} cannot be planned: {planner.outlook.unitless}")
+    sizes, alone = _options(planner, goal)
+    if sizes is None:
+        raise _out_of_reach(planner, goal)
+    plan, labels_only = _described(planner, goal, sizes), alone and _described(planner, goal, alone)
+    statement, correlation = planner.statement, planner.outlook.influences.correlation
+    warnings = []
+    if method is not Method.AUTO and plan.n_labeled < FEW_FOR_PUBLISHED:
+        message = f"With {plan.n_labeled} labels, --method {method} may cover less often than it says."
+        warnings.append(Notice("few-labels", f"{message} --method auto is made for small samples."))
+    return PlanReport(
+        command="allocate",
+        method=method.value,
+        alpha=statement.alpha,
+        alternative=statement.alternative.value,
+        n_labeled=0,
+        n_unlabeled=0,
+        n_dropped=0,
+        details={
+            "goal": {"kind": goal.aim.value, "value": goal.value, "effect": goal.effect},
+            "correlation": correlation,
+            "already_labeled": planner.market.already_labeled,
+            "labels_alone_are_better": plan.n_unlabeled == 0,
+        },
+        warnings=tuple(warnings),
+        notes=tuple(_advice(planner, goal, plan, labels_only)),
+        goal=_worded(goal),
+        plan=plan,
+        labels_only=labels_only,
+        trade_off=tuple(_trade_off(planner, goal, plan)),
+    )
+
+
+def _options(planner: Planner, goal: Goal) -> tuple[Sizes | None, Sizes | None]:
+    """The best plan, and the best with labels alone, which also wins a tie."""
+    alone, mixed = planner.best(goal, with_predictions=False), planner.best(goal, with_predictions=True)
+    if alone is None or mixed is None:
+        return alone or mixed, alone
+    loss = (planner.half_width if goal.aim is Aim.BUDGET else planner.cost)(*np.transpose([alone, mixed]))
+    return alone if loss[0] <= loss[1] else mixed, alone
+
+
+def _described(planner: Planner, goal: Goal, sizes: Sizes) -> Plan:
+    n, n_unlabeled = np.array(sizes)[:, None]
+    has_units = planner.outlook.unitless is None
+    return Plan(
+        *sizes,
+        # Without the binary rounding that would put 3 × 0.1 over a budget of 0.3.
+        cost=float(f"{planner.cost(n, n_unlabeled).item():.13g}"),
+        std_error=np.sqrt(planner.variance(n, n_unlabeled)).item() if has_units else None,
+        half_width=planner.half_width(n, n_unlabeled).item() if has_units else None,
+        effective_n=planner.effective_n(n, n_unlabeled).item(),
+        power=None if goal.effect is None else planner.power(n, n_unlabeled, goal.effect).item(),
+    )
+
+
+def _trade_off(planner: Planner, goal: Goal, plan: Plan) -> Iterator[TradeOff]:
+    """What other budgets would buy, where they buy something else."""
+    scale, seen = plan.cost or plan.n_labeled * planner.market.label_cost, set()
+    for multiple in MULTIPLES:
+        sizes, alone = _options(planner, Goal(Aim.BUDGET, multiple * scale))
+        if multiple * scale == plan.cost:
+            sizes = plan.n_labeled, plan.n_unlabeled
+        if sizes is not None and sizes not in seen:
+            seen.add(sizes)
+            yield TradeOff(_described(planner, goal, sizes), alone and _described(planner, goal, alone))
+
+
+def _out_of_reach(planner: Planner, goal: Goal) -> NotEstimableError:
+    fewest, most, market = planner.fewest_labels, planner.most_rows, planner.market
+    if fewest > most:
+        return NotEstimableError(f"Too few labels: this needs {fewest:,}, and --pool-size is {most:,}.")
+    if goal.aim is Aim.BUDGET:
+        cost = (fewest - market.already_labeled) * market.label_cost
+        return NotEstimableError(
+            f"Too few labels: this needs at least {fewest:,}. Raise --budget to {cost:.13g} or more."
+        )
+    limit = _described(planner, goal, (most, 0))
+    reached = {Aim.HALF_WIDTH: limit.half_width, Aim.POWER: limit.power}.get(goal.aim, limit.effective_n)
+    return NotEstimableError(
+        f"--{goal.aim} {goal.value:g} is out of reach: labeling all {most:,} rows gives {reached:.4g}. "
+        f"Ask for less{', or raise --pool-size' if market.pool_size else ''}."
+    )
+
+
+def _worded(goal: Goal) -> str:
+    return {
+        Aim.BUDGET: f"the narrowest interval for a budget of {goal.value:,.13g}",
+        Aim.HALF_WIDTH: f"the cheapest half-width of {goal.value:,.13g}",
+        Aim.EFFECTIVE_N: f"the cheapest study worth {goal.value:,.13g} labels",
+        Aim.POWER: f"the cheapest {100 * goal.value:.10g}% power for an effect of {goal.effect or 0:,.13g}",
+    }[goal.aim]
+
+
+def _advice(planner: Planner, goal: Goal, plan: Plan, alone: Plan | None) -> Iterator[str]:
+    bought, correlation = planner.market.already_labeled, planner.outlook.influences.correlation
+    labels = f"Label {plan.n_labeled - bought:,} {'more ' if bought else ''}random rows"
+    if plan.n_labeled == bought:
+        labels = "Label no more rows"
+    if plan.n_unlabeled == 0:
+        yield (
+            f"Labels alone are the better buy: at a correlation of {correlation:.2f} with these prices and "
+            f"rows, predictions do not pay. {labels}."
+        )
+    else:
+        yield f"{labels}, and use the predictions of {plan.n_unlabeled:,} unlabeled ones."
+        if alone is None:
+            yield "Labels alone cannot meet this goal."
+        elif goal.aim is Aim.BUDGET:
+            yield f"That is worth {plan.effective_n / alone.effective_n:.2f} times as much as labels alone."
+        else:
+            yield f"That costs {1 - plan.cost / alone.cost:.0%} less than labels alone."
+    if bought:
+        yield f"The {bought:,} labels already bought are counted among the labeled rows, but not in the cost."
+    if bought < plan.n_labeled == planner.fewest_labels:
+        yield f"No plan has fewer than {plan.n_labeled:,} labels, which the interval needs to be reliable."
+
+
+def _rough_pilot(planner: Planner, plan: Plan) -> Iterator[Notice]:
+    """The relative error of a standard deviation is half that of the variance."""
+    rows = planner.outlook.influences
+    squares = rows.residual(plan.n_unlabeled > 0) ** 2
+    variance = rows.mean(squares)
+    error = float(ratio(np.linalg.norm(rows.weight * (squares - variance)), 2 * variance, np.inf))
+    # Residuals that are all alike, or all 0, understate the doubt; normal ones give this much.
+    error = min(max(error, (2 * len(squares)) ** -0.5), 0.5)
+    if error > ROUGH_PILOT:
+        yield Notice(
+            "small-pilot",
+            f"A pilot of {len(squares):,} labels leaves the width uncertain by {error:.0%} or more (one "
+            "standard error). Label part of the plan, then plan again with --already-labeled.",
+        )

@@ -24,7 +24,7 @@ REMEDIES = {
     "no-convergence": "Look for extreme values, or use fewer terms.",
     "constant-label": "Give the possible range with --bounds (for a mean), or label more rows.",
     "samples-differ": "If the rows to label were chosen by design, declare it with --label-prob, --strata or "
-    "--weight. To go on regardless, pass --assume-same-population.",
+    "--weight, or give the sheet that ppi sample wrote too. To go on regardless, pass --assume-same-population.",
     "no-population": "Give all rows of the population, the unlabeled ones too.",
     "overflow": "Rescale the columns.",
     "skewed-labels": "More labels help; a median or a share is less sensitive.",
@@ -137,6 +137,7 @@ def notices(data: Dataset, requested: Columns, findings: Findings) -> list[Notic
                 "recorded-design", f"Rows are clustered by '{columns.cluster}', as the sample sheet records."
             )
         )
+    found += tally.notices
     if tally.n_weightless:
         found.append(
             Notice(

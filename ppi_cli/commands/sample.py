@@ -75,6 +75,8 @@ def sample(
         cluster,
     )
     _check(request, has_pilot=bool(pilot))
+    if reading.drop_missing and not (prediction or strata or cluster or pilot):
+        raise InputError("--drop-missing is for gaps in -p, --strata or --cluster, and none is given.")
     sheet_format = _sheet_format(output, format)
 
     from ppi_cli.output.atomic import replacing

@@ -16,8 +16,9 @@ from ppi_cli.reading.identity import IdSet, UniqueIds, described, refuse_duplica
 from ppi_cli.reading.labels import Held, read_labeled
 from ppi_cli.reading.layout import Layout, Part, Role
 from ppi_cli.reading.runner import Runner
-from ppi_cli.reading.sheet import is_sheet
+from ppi_cli.reading.sheet import PROBABILITY_COLUMN, is_sheet
 from ppi_cli.reading.tally import Tally
+from ppi_cli.report import Notice
 
 ID, FILE = "__id__", "__file__"
 
@@ -38,7 +39,7 @@ def join_labels(
     wanted = IdSet(labels[ID].to_numpy())
     unique = UniqueIds(layout.id, [part.source for part in pool], scratch)
     held, found, remaining = Held(), [np.zeros(0, dtype=np.uint64)], []
-    answers = _answers(cleaner, labels, label_files)
+    answers, chances = _answers(cleaner, labels, label_files), _chances(cleaner, labels, label_files)
     for part in pool:
         source, joined = part.source, []
         own = layout.observed if part.role is Role.MIXED else []
@@ -49,8 +50,10 @@ def join_labels(
             unique.add(ids)
             matches = wanted.holds(ids)
             found.append(ids[matches])
-            rows = frame.filter(matches).with_columns(pl.Series(ID, ids[matches]))
-            rows = _joined(layout, rows.drop(field.alias for field in own), answers)
+            frame = frame.with_columns(pl.Series(ID, ids))
+            # The pool's own values are used for all that it has: a spreadsheet may have changed the copies.
+            rows = frame.filter(matches).drop(field.alias for field in own)
+            rows = rows.join(answers, on=ID, maintain_order="left")
             joined += rows[ROW].to_list()
             held.add(source, rows)
             if own:
@@ -66,14 +69,19 @@ def join_labels(
             and not (pool and is_sheet(part.source))
         ):
             # No row of it is in the pool, so it stands beside the pool as it would without --id.
-            held.merge(read_labeled(cleaner, part))
+            own_chance = next(iter(layout.optional(part.source)), None)
+            beside = read_labeled(replace(cleaner, layout=replace(layout, probability=own_chance)), part)
+            for source, frame in beside.frames:
+                held.add(source, frame.with_columns(pl.Series(ID, row_ids(frame, layout.id, source))))
             remaining += [part] if part.role is Role.MIXED else []
         elif (lost := in_file & ~is_found).any():
             _refuse_lost(layout, part, labels.filter(lost), bool(pool))
         elif part.role is Role.LABELED:
             blank = labels.filter(in_file).join(answers, on=ID, how="anti", maintain_order="left")
             tally.complete_rows(blank, layout.observed, part.source)
-    return held, remaining
+    if not (layout.probability or layout.weight or len(layout.keys) > layout.n_cell_keys):
+        tally.notices += _bare_label_notices(layout, label_files)
+    return _with_chances(layout, held, chances, tally), remaining
 
 
 def _is_complete(layout: Layout, part: Part) -> bool:
@@ -103,21 +111,63 @@ def _read_labels(cleaner: Cleaner, parts: Sequence[Part]) -> pl.DataFrame:
 
 
 def _answers(cleaner: Cleaner, labels: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
-    """The labels by id. A row's chance may come from another file, such as the sheet as it was sent out."""
+    """The labels by id. A row that was drawn twice, as in a pilot and a sheet, counts once if they agree."""
     layout = cleaner.layout
     answers = labels.filter(cleaner.is_labeled()).select(ID, *(field.alias for field in layout.observed))
+    if any(is_sheet(part.source) for part in parts):
+        answers = answers.unique(maintain_order=True)
     _refuse_repeats(layout, answers[ID].to_numpy(), parts)
-    if layout.probability and layout.probability.alias in labels:
-        chances = labels.select(ID, layout.probability.alias).drop_nulls().unique(ID, keep="first")
-        answers = answers.join(chances, on=ID, how="left")
     return answers
 
 
-def _joined(layout: Layout, rows: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
-    """The pool's own values are used for everything it has, since a spreadsheet may have changed the copies."""
-    if layout.probability and layout.probability.alias in answers:
-        rows = rows.drop(layout.probability.alias, strict=False)
-    return rows.join(answers, on=ID, maintain_order="left")
+def _chances(cleaner: Cleaner, labels: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame | None:
+    """The chances by id; where there are two, that of the unlabeled copy: the sheet as it was sent out."""
+    field = cleaner.layout.probability
+    if field is None or field.alias not in labels:
+        return None
+    recording = [index for index, part in enumerate(parts) if cleaner.layout.optional(part.source)]
+    ranked = labels.filter(pl.col(FILE).is_in(recording)).sort(
+        pl.col(field.alias).is_null(), cleaner.is_labeled(), maintain_order=True
+    )
+    return ranked.select(ID, field.alias).unique(ID, keep="first")
+
+
+def _with_chances(layout: Layout, held: Held, chances: pl.DataFrame | None, tally: Tally) -> Held:
+    """Labels from before a sheet was drawn were certain, given that draw: each stands for itself alone."""
+    if chances is None or layout.probability is None:
+        return held
+    alias, complete, n_earlier = layout.probability.alias, Held(), 0
+    for source, frame in held.frames:
+        is_listed = pl.col(ID).is_in(chances[ID].implode())
+        if alias in frame:
+            otherwise = pl.col(alias)
+        elif layout.probability.column == PROBABILITY_COLUMN:
+            otherwise = pl.lit(1.0)
+            n_earlier += len(frame.filter(~is_listed))
+        else:
+            otherwise = pl.lit(None)
+        listed = pl.col(ID).replace_strict(chances[ID], chances[alias], default=None)
+        chance = pl.when(is_listed).then(listed).otherwise(otherwise)
+        complete.add(source, frame.with_columns(chance.cast(pl.Float64).alias(alias)))
+    if n_earlier:
+        message = (
+            f"{n_earlier:,} labeled rows are on no sample sheet, so each stands only for itself, and the "
+            "sheet's rows for all unlabeled rows."
+        )
+        tally.notices.append(Notice("labels-beside-sheet", message))
+    return complete
+
+
+def _bare_label_notices(layout: Layout, label_files: Sequence[Part]) -> list[Notice]:
+    """A sheet that comes back as ids and labels alone has lost its design, and nothing in it shows that."""
+    bare = [part.source.name for part in label_files if not _is_complete(layout, part)]
+    if not bare:
+        return []
+    message = (
+        f"The labels in {bare[0]} are taken to be a uniform random sample. If ppi sample chose those rows, "
+        "give its sheet too, which restores their chances."
+    )
+    return [Notice("assumed-uniform", message)]
 
 
 def _refuse_repeats(layout: Layout, ids: Keys, parts: Sequence[Part]) -> None:

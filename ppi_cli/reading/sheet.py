@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ppi_cli.errors import InputError
+from ppi_cli.inference.arrays import Floats
 from ppi_cli.reading.files import Source, leading_values
+from ppi_cli.report import Notice
 from ppi_cli.request import Columns
 
 PROBABILITY_COLUMN = "ppi_label_prob"
 CLUSTER_COLUMN = "ppi_cluster_column"
+# Rounding that can move a weight by less than this share does no harm.
+HARMLESS_ROUNDING = 0.01
 
 
 def is_sheet(source: Source) -> bool:
@@ -27,3 +33,22 @@ def with_recorded_design(columns: Columns, sources: Sequence[Source]) -> Columns
             )
         columns = replace(columns, cluster=names[0])
     return columns
+
+
+def rounding_notices(chances: Floats) -> list[Notice]:
+    """A spreadsheet saves numbers as it shows them. Equal chances are rescaled, so take no harm."""
+    values, counts = np.unique(chances[chances < 1], return_counts=True)
+    if len(values) < 2:
+        return []
+    decimals = max(len(np.format_float_positional(value).partition(".")[2]) for value in values[:100])
+    # A stratum's chance may be round in truth, and then its labels stand for a whole number of rows.
+    are_exact = np.allclose(counts / values, np.round(counts / values), rtol=1e-9, atol=0)
+    if are_exact or 0.5 * 10.0**-decimals < HARMLESS_ROUNDING * values[0]:
+        return []
+    return [
+        Notice(
+            "rounded-chances",
+            f"The chances in '{PROBABILITY_COLUMN}' have only {decimals} decimals. If a spreadsheet rounded "
+            "them, the estimate is biased: to restore them, give the original sheet too, with --id.",
+        )
+    ]

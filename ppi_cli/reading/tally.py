@@ -10,6 +10,7 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.limits import MAX_GROUPS
 from ppi_cli.reading.files import ROW, Field, Source
+from ppi_cli.report import Notice
 
 Key = tuple[str, ...]
 
@@ -20,6 +21,8 @@ class Tally:
     missing_by_column: Counter[str] = field(default_factory=Counter)
     first_missing: tuple[Source, int, str] | None = None
     n_weightless: int = 0
+    # What joining by --id had to assume.
+    notices: list[Notice] = field(default_factory=list)
     # Rows whose groups and strata, in that order, no labeled row shares.
     unlabeled_keys: Counter[Key] = field(default_factory=Counter)
     # Rows by cell and by "column=level", where no labeled row has that level.

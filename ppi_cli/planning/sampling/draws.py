@@ -10,7 +10,7 @@ from ppi_cli.inference.arrays import Array, Floats, Ints
 from ppi_cli.planning.sampling.pivotal import pivotal
 
 # No unit's chance is below this share of a uniform sample's, so no weight is above its inverse.
-UNIFORM_SHARE = 0.25
+UNIFORM_SHARE = 0.2
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,16 @@ ErrorCurve = Callable[[Floats], Floats]
 # Fewer labels than this say nothing of where errors are large.
 LEAST_PILOT = 10
 # A bin or stratum is given this many rows of the pilot's overall error, so that luck cannot starve it.
-PRIOR_ROWS = 1
-ROWS_PER_BIN = 20
+PRIOR_ROWS = 0.5
+# A pilot of this size counts as much as what a probability says of its own error.
+TRUSTED_PILOT = 300
+ROWS_PER_BIN = 10
 MOST_BINS = 12
+
+
+def are_probabilities(predictions: Floats) -> bool:
+    """Predictions of only 0 and 1 are verdicts: they do not say which rows are in doubt."""
+    return bool(predictions.min() >= 0 and predictions.max() <= 1 and np.any(predictions % 1))
 
 
 def probability_error(predictions: Floats) -> Floats:
@@ -43,7 +50,13 @@ class Pilot:
             bins = np.unique(cuts, return_inverse=True)[1]
         centres = self._means(self.prediction, bins)
         spreads = self._spreads(self._residuals(0 * bins), bins)
-        return lambda predictions: np.interp(predictions, centres, spreads)
+        if not (np.isin(self.label, (0, 1)).all() and are_probabilities(values)):
+            return lambda predictions: np.interp(predictions, centres, spreads)
+        trust = len(self.label) / (len(self.label) + TRUSTED_PILOT)
+        return lambda predictions: np.sqrt(
+            trust * np.interp(predictions, centres, spreads) ** 2
+            + (1 - trust) * probability_error(predictions) ** 2
+        )
 
     def stratum_spreads(self, stratum: Ints) -> Floats:
         """The spread of the error within the given strata of the pilot; -1 stands for one that it lacks."""

@@ -7,7 +7,7 @@ import polars as pl
 
 from ppi_cli.inference.arrays import Floats, Ints
 from ppi_cli.planning.sampling.draws import Draw
-from ppi_cli.reading.files import Field, Kind, Source, fingerprints
+from ppi_cli.reading.files import ROW, Field, Kind, Source, fingerprints
 from ppi_cli.reading.files.numbers import COMMA_DECIMAL
 from ppi_cli.reading.files.source import folded
 from ppi_cli.reading.identity import IdSet
@@ -28,6 +28,8 @@ class Chosen:
     chances: Floats
     # Whether the files held everything as text, so that types are still to be told.
     is_text: bool
+    # Where each row is: its file, and its `ROW` there.
+    places: list[tuple[Source, int]]
 
 
 def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
@@ -37,6 +39,7 @@ def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
     names: dict[str, str] = {}
     pieces: list[dict[str, pl.Series]] = []
     found: list[Ints] = []
+    places: list[tuple[Source, int]] = []
     start = 0
     for source in pool.sources:
         names = _names(source, names)
@@ -52,6 +55,7 @@ def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
                 positions = found[-1] - start
             start += len(rows)
             if len(positions):
+                places += [(source, row) for row in rows[ROW].gather(positions)]
                 pieces.append(
                     {
                         names[field.column]: _taken(
@@ -63,7 +67,8 @@ def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
     place = by_unit[np.searchsorted(units, np.concatenate(found))]
     order = np.argsort(place, kind="stable")
     columns = [_joined(pieces, name).gather(order) for name in dict.fromkeys(names.values())]
-    return Chosen(columns, draw.chances[place[order]], not all(source.columnar for source in pool.sources))
+    is_text = not all(source.columnar for source in pool.sources)
+    return Chosen(columns, draw.chances[place[order]], is_text, [places[index] for index in order])
 
 
 def _names(source: Source, known: dict[str, str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Floats, Ints
 from ppi_cli.limits import MAX_GROUPS
-from ppi_cli.planning.sampling.expected_error import ErrorCurve
+from ppi_cli.planning.sampling.expected_error import ErrorCurve, are_probabilities
 from ppi_cli.reading.files import ROW, Field, Kind, Source, fingerprints
 from ppi_cli.reading.identity import UniqueIds, described, row_ids
 from ppi_cli.reading.sampling.candidates import Candidates
@@ -26,7 +26,8 @@ class Survey:
             Spool(scratch / "strata", np.int32),
             Spool(scratch / "errors", float),
         )
-        self._in_unit_range, self._has_fractions = True, False
+        # Of each batch: the lowest and highest prediction, and one between 0 and 1 if there is any.
+        self._telling = np.zeros(0)
         self._cluster_strata, self._cluster_squares = np.zeros(0, dtype=np.int64), np.zeros(0)
         unique = UniqueIds(pool.id, pool.sources, scratch)
         for source in pool.sources:
@@ -50,8 +51,7 @@ class Survey:
 
     @property
     def predicts_probabilities(self) -> bool:
-        """Predictions of only 0 and 1 are verdicts: they do not say which rows are in doubt."""
-        return self._in_unit_range and self._has_fractions
+        return len(self._telling) > 0 and are_probabilities(self._telling)
 
     def stratum_counts(self) -> Ints:
         nothing = np.zeros(len(self.strata), dtype=np.int64)
@@ -79,8 +79,8 @@ class Survey:
         if self._curve is None or self._pool.prediction is None:
             return None
         predictions = rows[self._pool.prediction.alias].to_numpy()
-        self._in_unit_range &= bool(predictions.min() >= 0 and predictions.max() <= 1)
-        self._has_fractions = self._has_fractions or bool(np.any((predictions > 0) & (predictions < 1)))
+        between = np.argmax((predictions > 0) & (predictions < 1))
+        self._telling = np.append(self._telling, [predictions.min(), predictions.max(), predictions[between]])
         with np.errstate(over="ignore"):
             return self._curve(predictions)
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from ppi_cli.planning.sampling.request import SampleRequest, SheetFormat
+from ppi_cli.reading.files.json_lines import JsonLinesSource
 from ppi_cli.reading.files.source import folded
 from ppi_cli.reading.sampling.cells import defused, text_of, typed
 from ppi_cli.reading.sampling.fetching import Chosen
+from ppi_cli.reading.sampling.records import extended_records
 from ppi_cli.reading.sheet import CLUSTER_COLUMN, PROBABILITY_COLUMN
 
 # Leading zeros, more than 15 digits, or what looks like an exponent.
@@ -16,17 +18,14 @@ ALTERED_BY_SPREADSHEETS = r"^(?:0[0-9]+|-?[0-9]{16,}|[0-9]+[eE][0-9]+)$"
 
 
 def render_sheet(chosen: Chosen, request: SampleRequest, sheet_format: SheetFormat) -> bytes:
-    columns, n_rows = list(chosen.columns), len(chosen.chances)
+    added = _added_columns(chosen, request)
+    are_records = all(isinstance(source, JsonLinesSource) for source, _ in chosen.places)
+    if are_records and sheet_format is SheetFormat.JSON_LINES:
+        return extended_records(chosen.places, added)
+    columns = [column for column in chosen.columns if column.name not in added]
     if chosen.is_text and sheet_format is not SheetFormat.CSV:
         columns = [typed(column) for column in columns]
-    if request.label:
-        own = _named(columns, [request.label])
-        name = own[0].name if own else request.label
-        columns = [column for column in columns if column.name != name]
-        columns.append(pl.repeat(None, n_rows, dtype=pl.Float64, eager=True).alias(name))
-    columns.append(pl.Series(PROBABILITY_COLUMN, chosen.chances))
-    if request.cluster:
-        columns.append(pl.repeat(request.cluster, n_rows, eager=True).alias(CLUSTER_COLUMN))
+    columns += added.get_columns()
     sheet = io.BytesIO()
     match sheet_format:
         case SheetFormat.PARQUET:
@@ -46,6 +45,16 @@ def fragile_keys(chosen: Chosen, request: SampleRequest) -> list[str]:
     """The id, stratum and cluster columns that a spreadsheet would take for numbers, and change."""
     keys = _named(chosen.columns, [*request.id, *request.strata, *filter(None, [request.cluster])])
     return [key.name for key in keys if text_of(key).str.contains(ALTERED_BY_SPREADSHEETS).any()]
+
+
+def _added_columns(chosen: Chosen, request: SampleRequest) -> pl.DataFrame:
+    columns, n_rows = [pl.Series(PROBABILITY_COLUMN, chosen.chances)], len(chosen.chances)
+    if request.label:
+        name = next((column.name for column in _named(chosen.columns, [request.label])), request.label)
+        columns.insert(0, pl.repeat(None, n_rows, dtype=pl.Float64, eager=True).alias(name))
+    if request.cluster:
+        columns.append(pl.repeat(request.cluster, n_rows, eager=True).alias(CLUSTER_COLUMN))
+    return pl.DataFrame(columns)
 
 
 def _named(columns: Sequence[pl.Series], names: Sequence[str]) -> list[pl.Series]:

@@ -1,0 +1,173 @@
+"""`ppi sample`, from flags to the sheet."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ppi_cli.reading import files
+from ppi_cli.reading.sampling import candidates
+
+ROWS = 600
+
+
+@pytest.fixture
+def pool():
+    rng, index = np.random.default_rng(0), np.arange(ROWS)
+    return pl.DataFrame(
+        {
+            "item": [f"{row:05}" for row in index],
+            "f": rng.uniform(size=ROWS).round(3),
+            "site": np.where(index // 3 % 10 == 0, "rare", "common"),
+            "author": [f"a{row // 3}" for row in index],
+        }
+    )
+
+
+@pytest.fixture
+def sheet(ppi):
+    def draw(*args):
+        done = ppi.run("sample", *args)
+        assert done.returncode == 0, done.stderr
+        return pl.read_csv(done.stdout.encode(), schema_overrides={"item": pl.String})
+
+    return draw
+
+
+def test_the_sheet_has_the_rows_an_empty_label_and_their_chances(sheet, save, pool):
+    drawn = sheet(save(pool), "-n", 50, "-p", "f", "-y", "human", "--id", "item")
+    assert drawn.columns == [*pool.columns, "human", "ppi_label_prob"]
+    assert len(drawn.join(pool, on=pool.columns).unique()) == 50 == drawn["human"].null_count()
+    assert not drawn["item"].is_sorted()
+    errors, chosen = (np.sqrt(f.to_numpy() * (1 - f.to_numpy())) for f in (pool["f"], drawn["f"]))
+    assert drawn["ppi_label_prob"].to_numpy() == pytest.approx(
+        50 / ROWS * (0.2 + 0.8 * chosen / errors.mean())
+    )
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        (),
+        ("-p", "f"),
+        ("--strata", "site"),
+        ("--cluster", "author", "-p", "f"),
+        ("--cluster", "author", "--strata", "site"),
+    ],
+)
+def test_only_the_seed_changes_the_sample(sheet, save, pool, flags, monkeypatch):
+    first = sheet(save(pool), "-n", 20, *flags)
+    assert not first.equals(sheet(save(pool), "-n", 20, "--seed", 1, *flags))
+    save(pool[:100], "shards/0.csv"), save(pool[100:350], "shards/1.jsonl")
+    shards = save(pool[350:], "shards/2.parquet").parent
+    monkeypatch.setattr(candidates, "read", partial(files.read, batch_rows=37))
+    assert first.equals(sheet(*sorted(shards.iterdir()), "-n", 20, *flags))
+
+
+@pytest.mark.parametrize("prediction", [[0, 1], ["pass", "fail"], ["cat", "dog"], [0.5, 7]])
+def test_a_prediction_that_is_no_probability_gives_a_uniform_sample(ppi, sheet, save, prediction):
+    path = save({"f": prediction * 50})
+    assert set(sheet(path, "-n", 10, "-p", "f")["ppi_label_prob"]) == {0.1}
+    assert "'f'" in ppi.refusal(2, "sample", path, "-n", 10, "-p", "f", "--scheme", "targeted")
+
+
+def test_a_pilot_moves_labels_to_the_noisy_stratum(sheet, save, pool):
+    noise = np.random.default_rng(1).normal(size=ROWS) * np.where(pool["site"] == "rare", 9, 1)
+    flags = save(pool), "-n", 60, "--strata", "site", "-y", "y"
+    assert (sheet(*flags)["site"] == "rare").sum() == 6
+    labeled = pool.with_columns(y=noise)
+    drawn = sheet(*flags, "--pilot", save(labeled, "pilot.csv"))
+    assert 25 <= (drawn["site"] == "rare").sum() <= 35
+    assert (1 / drawn["ppi_label_prob"]).sum() == pytest.approx(ROWS)
+    assert drawn.equals(sheet(*flags, "--pilot", save(labeled["item", "y"], "bare.csv"), "--id", "item"))
+
+
+def test_clusters_are_drawn_whole_and_recorded(sheet, save, pool):
+    drawn = sheet(save(pool.sample(fraction=1, shuffle=True, seed=0)), "-n", 10, "--cluster", "author")
+    assert drawn["author"].rle().struct["len"].to_list() == [3] * 10
+    assert drawn["ppi_label_prob", "ppi_cluster_column"].unique().rows() == [(10 / 200, "author")]
+
+
+def test_labeled_and_incomplete_rows_are_not_drawn(ppi, sheet, save):
+    path = save("k,f,y\n1,0.5,1\n2,,\n3,0.5,NA\n4,0.5,\n", "pool.csv")
+    assert "line 3" in ppi.refusal(2, "sample", path, "-n", 2, "-p", "f", "-y", "y")
+    assert set(sheet(path, "-n", 2, "-p", "f", "-y", "y", "--drop-missing")["k"]) == {3, 4}
+
+
+def test_no_cell_starts_a_formula(ppi, save):
+    texts = ["=1+1", "-a", " +b", "@c", "\t=d", "-1.5", "two\nlines", "-1+1"]
+    done = ppi.run("sample", save({"=text": texts, "x": [-2.5] * 8}), "-n", 8)
+    header, *rows = csv.reader(io.StringIO(done.stdout))
+    assert header[0] == "'=text"
+    assert {row[0] for row in rows} == {"'=1+1", "'-a", "' +b", "'@c", "'\t=d", "-1.5", "two\nlines", "'-1+1"}
+    assert {row[1] for row in rows} == {"-2.5"}
+
+
+def test_text_gets_types_only_where_nothing_is_lost(ppi, save, tmp_path):
+    path = save("zeros;long;n;x;ok;text\n007;12345678901234567891;3;-0,5;true;=a\n", "pool.csv")
+    row = {"zeros": "007", "long": "12345678901234567891", "n": 3, "x": -0.5, "ok": True, "text": "=a"}
+    row["ppi_label_prob"] = 1
+    assert json.loads(ppi.run("sample", path, "-n", 1, "--format", "jsonl").stdout) == row
+    ppi.run("sample", path, "-n", 1, "-o", tmp_path / "sheet.parquet")
+    assert pl.read_parquet(tmp_path / "sheet.parquet").to_dicts() == [row]
+
+
+def test_nested_cells_are_kept(ppi, sheet, save):
+    record = {"turns": [{"role": "user"}], "meta": {"n": 1}, "code": "12"}
+    for name in ("pool.parquet", "pool.jsonl"):
+        path = save(pl.DataFrame([record]), name)
+        assert json.loads(sheet(path, "-n", 1)["turns"][0]) == record["turns"]
+        done = ppi.run("sample", path, "-n", 1, "--format", "jsonl")
+        assert json.loads(done.stdout) == {**record, "ppi_label_prob": 1}
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("-n 601", "600 rows"),
+        ("-n 0", "-n"),
+        ("-n 3 --strata site", "that is 4"),
+        ("-n 9 --id author", "Duplicate id"),
+        ("-n 9 --scheme stratified", "--strata"),
+        ("-n 9 --scheme uniform --strata site", "--strata"),
+        ("-n 9 --scheme targeted", "-p"),
+        ("-n 9 -p f --pilot other.csv", "-y"),
+        ("-n 9 -p f -y f", "-y f"),
+        ("-n 9 -p f,site", "one prediction"),
+        ("-n 9 --positive yes", "--pilot"),
+        ("-n 9 --drop-missing", "--drop-missing"),
+        ("-n 9 --cluster site --strata author", "several strata"),
+        ("-n 9 -o sheet.xlsx", "--format"),
+        ("-n 9 -o sheet.csv --format parquet", "contradicts"),
+        ("-n 9 -o rows.parquet", "overwrite"),
+    ],
+)
+def test_refusals_name_their_cause(ppi, save, pool, flags, words, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert words in ppi.refusal(2, "sample", save(pool), *flags.split())
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.parquet"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("k,ppi_label_prob\n1,0.5\n", "already a sample"), ("k,f\n1,2\n,3\n", "line 3"), ("k,f\n", "0 rows")],
+)
+def test_unfit_pools_are_refused(ppi, save, text, words):
+    assert words in ppi.refusal(2, "sample", save(text, "pool.csv"), "-n", 1, "--id", "k")
+
+
+@pytest.mark.parametrize("flags", ["--help", "pool.csv -n 5 --scheme stratified"])
+def test_help_and_usage_errors_import_nothing_heavy(executable, flags):
+    command = [sys.executable, "-X", "importtime", executable, "sample", *flags.split()]
+    imported = {
+        line.split()[-1]
+        for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    }
+    assert "typer" in imported
+    assert not imported & {"numpy", "polars", "scipy"}

@@ -1,0 +1,86 @@
+"""The designs, by simulation: a fixed size, and chances that are the true ones."""
+
+import numpy as np
+import pytest
+
+from ppi_cli.planning.sampling.draws import UNIFORM_SHARE, draw_stratified, draw_targeted
+from ppi_cli.planning.sampling.expected_error import Pilot
+from ppi_cli.planning.sampling.strata import stratum_sizes
+
+DRAWS = 3000
+
+
+def assert_chances_are_true(draw, n_units, size):
+    rng, times, stated = np.random.default_rng(0), np.zeros(n_units), np.zeros(n_units)
+    for _ in range(DRAWS):
+        drawn = draw(rng)
+        assert len(set(drawn.units)) == len(drawn.units) == size
+        times[drawn.units] += 1
+        stated[drawn.units] = drawn.chances
+    assert stated.sum() == pytest.approx(size)
+    assert np.all(np.abs(times / DRAWS - stated) <= 4 * np.sqrt(stated * (1 - stated) / DRAWS))
+    return stated
+
+
+def test_targeted_chances_are_true_across_blocks_and_stop_at_one():
+    errors = np.r_[np.zeros(5), np.linspace(0, 3, 33), 40, 500]
+    blocks = np.split(errors, [7, 8, 30])
+    stated = assert_chances_are_true(lambda rng: draw_targeted(blocks, 12, rng), 40, 12)
+    assert list(stated[-2:]) == [1, 1]
+    assert stated.min() >= UNIFORM_SHARE * 12 / 40
+
+
+def test_stratified_chances_are_true_across_blocks():
+    strata = np.random.default_rng(1).permutation(np.repeat([0, 1, 2], [25, 12, 3]))
+    counts, sizes, blocks = np.bincount(strata), np.array([3, 5, 3]), np.split(strata, [9, 10, 31])
+    stated = assert_chances_are_true(lambda rng: draw_stratified(blocks, counts, sizes, rng), 40, 11)
+    assert stated == pytest.approx((sizes / counts)[strata])
+
+
+@pytest.mark.parametrize(
+    "marked", [np.arange(400) % 20 < 10, np.arange(400) < 200], ids=["periodic", "sorted"]
+)
+def test_the_order_of_the_file_does_not_bunch_the_sample(marked):
+    rng = np.random.default_rng(2)
+    hits = [marked[draw_targeted([np.ones(400)], 20, rng).units].sum() for _ in range(1000)]
+    assert np.var(hits) == pytest.approx(20 * 0.25 * 380 / 399, rel=0.15)
+
+
+@pytest.mark.parametrize("size", [1, 29, 30])
+@pytest.mark.parametrize("errors", [np.zeros(30), np.ones(30), np.r_[np.zeros(29), 1], 3.0 ** np.arange(30)])
+def test_the_size_is_exact_at_the_extremes(errors, size):
+    drawn = draw_targeted([errors], size, np.random.default_rng(3))
+    assert len(set(drawn.units)) == size
+    assert np.all((drawn.chances > 0) & (drawn.chances <= 1))
+
+
+def test_strata_follow_count_times_spread():
+    assert list(stratum_sizes(np.array([600, 300, 100]), np.ones(3), 100)) == [60, 30, 10]
+    assert list(stratum_sizes(np.array([600, 300, 100]), np.array([1.0, 2, 8]), 100)) == [30, 30, 40]
+
+
+def test_strata_get_two_units_and_no_more_than_they_have():
+    rng = np.random.default_rng(4)
+    for _ in range(200):
+        counts = rng.integers(1, 40, size=6)
+        size = rng.integers(np.minimum(counts, 2).sum(), counts.sum() + 1)
+        sizes = stratum_sizes(counts, rng.lognormal(0, 2, 6), size)
+        assert sizes.sum() == size
+        assert np.all((sizes >= np.minimum(counts, 2)) & (sizes <= counts))
+
+
+def test_a_pilot_shows_where_errors_are_large_whatever_the_scale_of_the_prediction():
+    rng = np.random.default_rng(5)
+    prediction = rng.uniform(1, 10, 2000)
+    label = 50 - 7 * prediction + prediction * rng.normal(size=2000)
+    curve = Pilot(label, prediction, np.ones(2000), np.zeros(2000, dtype=int)).error_curve()
+    assert curve(np.array([2.0, 5, 9])) == pytest.approx([2, 5, 9], rel=0.15)
+
+
+def test_a_pilot_tells_hard_predictions_apart_even_if_one_is_rare():
+    prediction = np.repeat([0.0, 1], [190, 10])
+    label = np.r_[np.zeros(195), np.ones(5)]
+    sure, doubtful = Pilot(label, prediction, np.ones(200), np.zeros(200, dtype=int)).error_curve()(
+        np.arange(2)
+    )
+    assert 0 < 10 * sure < doubtful

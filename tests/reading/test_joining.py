@@ -1,0 +1,145 @@
+"""A sheet's way back: labels joined to the pool by --id."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+ROWS = 2000
+CHANCE = "ppi_label_prob"
+
+
+class Trip:
+    """A pool, a targeted sheet drawn from it, and that sheet with its labels filled in."""
+
+    def __init__(self, ppi, save, spell="{:06}".format):
+        rng, self.ppi, self.save = np.random.default_rng(0), ppi, save
+        f = rng.beta(0.5, 1, ROWS)
+        ids, groups = list(map(spell, range(ROWS))), ["=a", "-b"] * (ROWS // 2)
+        self.truth = pl.DataFrame({"item": ids, "f": f, "group": groups, "y": rng.binomial(1, f)})
+        self.pool = save(self.truth.drop("y"))
+        self.sent = self.pool.with_name("sent.csv")
+        ppi.run("sample", self.pool, "-n", 100, "-p", "f", "-y", "y", "--id", "item", "-o", self.sent)
+        sheet = pl.read_csv(self.sent, schema_overrides={"item": pl.String})
+        self.back = sheet.with_columns(y=sheet["f"].replace_strict(self.truth["f"], self.truth["y"]))
+
+    def command(self, back, *others, pool=None):
+        return (
+            "mean",
+            self.save(back, "back.csv"),
+            pool or self.pool,
+            *others,
+            "-y",
+            "y",
+            "-p",
+            "f",
+            "--id",
+            "item",
+        )
+
+    def result(self, *args, **settings):
+        result = self.ppi.result(*self.command(*args, **settings))
+        return result["estimates"], {warning["code"] for warning in result["warnings"]}
+
+    def refusal(self, *args):
+        return self.ppi.refusal(2, *self.command(*args))
+
+
+@pytest.fixture
+def trip(ppi, save):
+    return Trip(ppi, save)
+
+
+def same(left, right):
+    return all(
+        one[key] == pytest.approx(other[key], rel=1e-9)
+        for one, other in zip(left, right, strict=True)
+        for key in ("estimate", "ci_low", "ci_high", "n_labeled", "n_unlabeled")
+    )
+
+
+@pytest.mark.parametrize(
+    "spelling", ["{:06}", "9007199254740993{:05}", "={}", "-x{}", "-1{}", "@{}é", "'={}"]
+)
+def test_an_untouched_sheet_equals_one_file_with_the_design_declared(ppi, save, spelling):
+    trip = Trip(ppi, save, spelling.format)
+    one_file = trip.truth.drop("y").join(trip.back.select("f", "y", chance=CHANCE), on="f", how="left")
+    flags = "-y", "y", "-p", "f", "--by", "group", "--label-prob", "chance"
+    estimates, codes = trip.result(trip.back, "--by", "group")
+    assert same(estimates, ppi.estimates("mean", save(one_file, "one.parquet"), *flags))
+    assert codes == {"recorded-design"}
+
+
+def test_defused_groups_are_the_same_groups_without_an_id(trip):
+    estimates = trip.ppi.estimates(*trip.command(trip.back)[:-2], "--by", "group")
+    assert [row["group"]["group"] for row in estimates] == ["-b", "=a"]
+    assert sum(row["n_labeled"] for row in estimates) == 100
+
+
+def test_the_sheet_as_sent_restores_lost_or_rounded_chances(trip):
+    expected, _ = trip.result(trip.back)
+    for back, code in (
+        (trip.back["item", "y"], "assumed-uniform"),
+        (trip.back.with_columns(pl.col(CHANCE).round(2)), "rounded-chances"),
+    ):
+        assert code in trip.result(back, "--assume-same-population")[1]
+        estimates, codes = trip.result(back, trip.sent)
+        assert same(estimates, expected)
+        assert code not in codes
+
+
+def test_labels_merged_into_the_pool_take_their_chances_from_the_sheet(trip):
+    merged = trip.save(trip.truth.drop("y").join(trip.back["item", "y"], on="item", how="left"), "merged.csv")
+    assert same(
+        trip.result(pl.read_csv(trip.sent, infer_schema=False), pool=merged)[0], trip.result(trip.back)[0]
+    )
+
+
+def test_a_chance_that_was_erased_or_rounded_to_zero_is_refused(trip):
+    for value in (None, 0.0):
+        damaged = trip.back.with_columns(trip.back[CHANCE].clone().scatter(3, value))
+        assert CHANCE in trip.refusal(damaged)
+
+
+def test_ids_that_a_spreadsheet_changed_are_named(ppi, save, trip):
+    assert "leading zeros" in trip.refusal(trip.back.cast({"item": pl.Int64}))
+    trip = Trip(ppi, save, "9007199254740993{:05}".format)
+    assert "long ids" in trip.refusal(trip.back.with_columns(item=pl.lit("9.0072E+20")))
+
+
+def test_duplicate_and_unknown_ids_are_named(trip):
+    assert f"Duplicate id: item '{trip.back['item'][0]}'" in trip.refusal(
+        pl.concat([trip.back, trip.back[:1]])
+    )
+    stranger = trip.back[:1].with_columns(item=pl.lit("nobody"))
+    assert "line 102: item 'nobody' is not in the pool" in trip.refusal(pl.concat([trip.back, stranger]))
+
+
+def test_a_half_labeled_sheet_leaves_its_other_rows_unlabeled(trip):
+    half = trip.back.with_columns(trip.back["y"].clone().scatter(range(50, 100), None))
+    estimates, _ = trip.result(half)
+    assert (estimates[0]["n_labeled"], estimates[0]["n_unlabeled"]) == (50, ROWS - 50)
+    assert same(estimates, trip.result(trip.back[:50])[0])
+
+
+def test_earlier_labels_stand_for_themselves_wherever_they_are_kept(trip):
+    is_earlier = (pl.col("f") > 0.9) & ~pl.col("item").is_in(trip.back["item"].implode())
+    earlier = trip.truth.filter(is_earlier)
+    expected, _ = trip.result(pl.concat([trip.back, earlier.with_columns(pl.lit(1.0).alias(CHANCE))]))
+    in_pool = trip.save(trip.truth.with_columns(y=pl.when(is_earlier).then("y")), "partly.csv")
+    rest = trip.save(trip.truth.filter(~is_earlier).drop("y"), "rest.csv")
+    apart = trip.save(earlier, "earlier.csv")
+    for estimates, codes in (
+        trip.result(trip.back, pool=in_pool),
+        trip.result(trip.back, apart),
+        trip.result(trip.back, apart, pool=rest),
+    ):
+        assert same(estimates, expected)
+        assert "labels-beside-sheet" in codes
+
+
+def test_a_row_labeled_twice_counts_once_unless_the_labels_differ(trip):
+    again = trip.back["item", "y"][:5]
+    assert same(trip.result(trip.back, trip.save(again, "again.csv"))[0], trip.result(trip.back)[0])
+    assert "Duplicate id" in trip.refusal(
+        trip.back, trip.save(again.with_columns(y=1 - again["y"]), "again.csv")
+    )

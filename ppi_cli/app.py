@@ -10,6 +10,7 @@ import typer
 
 from ppi_cli import __version__
 from ppi_cli.commands.allocate import allocate
+from ppi_cli.commands.backtest import backtest
 from ppi_cli.commands.compare import compare
 from ppi_cli.commands.groups import with_option_groups
 from ppi_cli.commands.mean import mean
@@ -32,6 +33,7 @@ for command in (mean, quantile, compare, ols, logistic, poisson, ssls):
     app.command(rich_help_panel="Estimate")(with_option_groups(command))
 app.command(rich_help_panel="Plan")(with_option_groups(sample))
 app.command(rich_help_panel="Plan")(with_option_groups(allocate))
+app.command(rich_help_panel="Plan")(with_option_groups(backtest))
 
 
 def _print_version(wanted: bool) -> None:

@@ -97,3 +97,28 @@ class PlanReport(Report):
     # For the same goal; None if labels alone cannot meet it.
     labels_only: Plan | None
     trade_off: tuple[TradeOff, ...]
+
+
+# The rivals in a backtest, beside the methods themselves.
+LABELS_ALONE, PREDICTIONS_ALONE = "labels_only", "predictions_only"
+
+
+class Performance(NamedTuple):
+    """How one method fared over the studies of one size."""
+
+    method: str
+    n_labeled: int
+    n_unlabeled: int
+    coverage: float
+    coverage_error: float
+    # By more than Monte Carlo error explains.
+    falls_short: bool
+    median_width: float | None
+    effective_n: float | None
+    labels_saved: float | None
+    n_refused: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class BacktestReport(Report):
+    results: tuple[Performance, ...]

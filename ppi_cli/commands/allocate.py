@@ -7,6 +7,7 @@ from ppi_cli.commands import parsing
 from ppi_cli.commands.options import (
     INTERVAL,
     READING,
+    START,
     Alpha,
     Id,
     Names,
@@ -21,7 +22,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.planning.goals import MOST_ROWS, Aim, Goal, Guess, Market
 from ppi_cli.request import Alternative, Method, Statement
 
-PRICES, GOAL, GUESS = "Prices", "Goal: give one", "Without a pilot"
+GOAL, GUESS = "Goal: give one", "Without a pilot"
 METHODS = (Method.AUTO, Method.PPI, Method.TUNED)
 
 Number = float | None
@@ -29,15 +30,15 @@ Number = float | None
 
 @dataclass(frozen=True, kw_only=True)
 class MarketOptions:
-    label_cost: Annotated[float, option(PRICES, "COST", "The whole cost of one labeled row.", "--label-cost")]
+    label_cost: Annotated[float, option(START, "COST", "The whole cost of one labeled row.", "--label-cost")]
     unlabeled_cost: Annotated[
-        float, option(PRICES, "COST", "Of one prediction; 0 needs --pool-size.", "--unlabeled-cost")
+        float, option(START, "COST", "Of one prediction; 0 needs --pool-size.", "--unlabeled-cost")
     ]
     pool_size: Annotated[
-        int | None, option(PRICES, "N", "How many rows there are, labeled or not.", "--pool-size")
+        int | None, option(START, "N", "How many rows there are, labeled or not.", "--pool-size")
     ] = None
     already_labeled: Annotated[
-        int, option(PRICES, "N", "Random labels that are paid for.", "--already-labeled", show_default=False)
+        int, option(START, "N", "Random labels that are paid for.", "--already-labeled", show_default=False)
     ] = 0
 
     def market(self) -> Market:
@@ -111,10 +112,10 @@ def allocate(
             metavar="[FILE]...", help="A pilot: rows with labels and predictions.", show_default=False
         ),
     ] = None,
-    target: TargetOptions,
     prices: MarketOptions,
     goals: GoalOptions,
     guesses: GuessOptions,
+    target: TargetOptions,
     alpha: Alpha = 0.05,
     alternative: Side = Alternative.TWO_SIDED,
     method: Annotated[

@@ -8,7 +8,7 @@ from functools import singledispatch
 
 from ppi_cli.output.labels import group_columns
 from ppi_cli.output.text import plain
-from ppi_cli.report import EstimateReport, Plan, PlanReport, Report
+from ppi_cli.report import BacktestReport, EstimateReport, Performance, Plan, PlanReport, Report
 
 ESTIMATE_COLUMNS = (
     "term",
@@ -95,6 +95,13 @@ def _plans(report: PlanReport) -> Iterator[Sequence[object]]:
             report.alpha,
             report.alternative,
         )
+
+
+@records.register
+def _backtest(report: BacktestReport) -> Iterator[Sequence[object]]:
+    yield (*Performance._fields, *report.details, "alpha")
+    for row in report.results:
+        yield (*row, *report.details.values(), report.alpha)
 
 
 def _renamed_apart(names: Sequence[str], fixed: Sequence[str]) -> Iterator[str]:

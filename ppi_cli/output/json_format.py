@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import singledispatch
 from typing import Any
 
-from ppi_cli.report import Estimate, EstimateReport, Plan, PlanReport, Report
+from ppi_cli.report import BacktestReport, Estimate, EstimateReport, Plan, PlanReport, Report
 
 SCHEMA_VERSION = 1
 
@@ -77,3 +77,8 @@ def _plans(report: PlanReport) -> dict[str, Any]:
 
 def _plan(plan: Plan, labels_only: Plan | None) -> dict[str, Any]:
     return {**plan._asdict(), "labels_only": labels_only and labels_only._asdict()}
+
+
+@body.register
+def _backtest(report: BacktestReport) -> dict[str, Any]:
+    return {"results": [row._asdict() for row in report.results]}

@@ -1,7 +1,7 @@
 """The words that tables and plots share."""
 
 from ppi_cli.output.text import plain
-from ppi_cli.report import Estimate, EstimateReport, Report
+from ppi_cli.report import LABELS_ALONE, PREDICTIONS_ALONE, Estimate, EstimateReport, Report
 
 LABELS_ONLY = "labels only"
 PREDICTIONS_ONLY = "predictions only"
@@ -20,6 +20,10 @@ def interval_kind(report: EstimateReport) -> str:
 
 def level_and_method(report: Report) -> str:
     return f"{confidence(report)} confidence, {SIDES[report.alternative]}, method {report.method}"
+
+
+def method_name(method: str) -> str:
+    return {LABELS_ALONE: LABELS_ONLY, PREDICTIONS_ALONE: PREDICTIONS_ONLY}.get(method, method)
 
 
 def row_counts(report: Report) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from ppi_cli.output.backtest_plot import draw_backtest
 from ppi_cli.output.forest import draw_forest
 from ppi_cli.output.plan_plot import draw_plan
 from ppi_cli.report import Report
@@ -41,3 +42,4 @@ def draw(report: Report, figure: Figure) -> None:
 
 draw.register(draw_forest)
 draw.register(draw_plan)
+draw.register(draw_backtest)

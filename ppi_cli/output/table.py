@@ -2,6 +2,7 @@
 
 from functools import singledispatch
 
+from ppi_cli.output.backtest_table import backtest_table
 from ppi_cli.output.estimate_table import estimate_table
 from ppi_cli.output.plan_table import plan_table
 from ppi_cli.output.screen import Screen
@@ -27,3 +28,4 @@ def body(report: Report, screen: Screen) -> list[str]:
 
 body.register(estimate_table)
 body.register(plan_table)
+body.register(backtest_table)

@@ -75,7 +75,7 @@ def _plan(planner: Planner, method: Method, goal: Goal) -> PlanReport:
         n_dropped=0,
         details={
             "goal": {"kind": goal.aim.value, "value": goal.value, "effect": goal.effect},
-            "correlation": correlation,
+            "correlation": round(correlation, 12),
             "already_labeled": planner.market.already_labeled,
             "labels_alone_are_better": plan.n_unlabeled == 0,
         },

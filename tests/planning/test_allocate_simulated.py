@@ -1,0 +1,71 @@
+"""A study of the planned size, drawn afresh from the population, delivers what the plan promised."""
+
+import numpy as np
+import pytest
+
+from ppi_cli.inference.rows import HeldPool, Labeled, Names, Rows
+from ppi_cli.inference.segments import Segments
+from ppi_cli.inference.study import Study
+from ppi_cli.planning.trials import attempt, redrawn, trials
+from ppi_cli.request import Question, Statement
+
+POPULATION, PILOT, STUDIES = 200_000, 20_000, 600
+PRICES = ("--label-cost", 1, "--unlabeled-cost", 0.02)
+
+
+def continuous(rng):
+    x, signal, noise = rng.normal(size=(3, POPULATION))
+    return {"y": x + signal + 0.6 * noise, "f": 0.5 + 0.8 * (x + signal), "x": x}
+
+
+def near_perfect_judge(rng):
+    y = rng.random(POPULATION) < 0.8
+    return {"y": 1.0 * y, "f": 1.0 * (y ^ (rng.random(POPULATION) < 0.005))}
+
+
+def yes_or_no(rng):
+    x = rng.normal(size=POPULATION)
+    y = rng.random(POPULATION) < 1 / (1 + np.exp(-0.7 * x))
+    return {"y": 1.0 * y, "f": 1.0 * (y ^ (rng.random(POPULATION) < 0.05)), "x": x}
+
+
+# The population, the flags, the same as a question, and a half-width that takes few labels.
+CASES = {
+    "mean": (continuous, (), Question("mean"), 0.25),
+    "share": (near_perfect_judge, (), Question("mean"), 0.04),
+    "quantile": (continuous, ("-q", 0.75), Question("quantile", levels=(0.75,)), 0.3),
+    "ols": (continuous, ("--model", "ols", "-x", "x"), Question("ols"), 0.2),
+    "logistic": (yes_or_no, ("--model", "logistic", "-x", "x"), Question("logistic"), 0.25),
+}
+
+
+def planned_studies(ppi, save, case, *goal):
+    """The plan, and the errors of the interval ends of studies that follow it."""
+    make, flags, question, *_ = CASES[case]
+    rng = np.random.default_rng(1)
+    columns = make(rng)
+    pilot = save({name: values[:PILOT] for name, values in columns.items()})
+    plan = ppi.result("allocate", pilot, "-y", "y", "-p", "f", *flags, *PRICES, *goal)["plan"]
+    numeric = ("x",) if "-x" in flags else ()
+    rows = Rows(Segments.of_counts(np.array([POPULATION])), (columns["f"],), tuple(map(columns.get, numeric)))
+    table = Labeled(rows, columns["y"], Names(("f",), numeric), Segments.of_counts(np.array([1])))
+    study = Study(*redrawn(table, plan["n_labeled"], plan["n_unlabeled"], STUDIES, rng))
+    found = trials(study, attempt(study, question), Statement(), 1 + len(numeric))[0]
+    truth = attempt(Study(table, HeldPool(rows.none())), question).labels_only.estimate[0, -1]
+    return plan, found.low[:, -1] - truth, found.high[:, -1] - truth
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_median_study_has_the_planned_width(ppi, save, case):
+    wanted = CASES[case][-1]
+    plan, low, high = planned_studies(ppi, save, case, "--half-width", wanted)
+    assert plan["half_width"] <= wanted
+    assert 0.9 < np.median(high - low) / 2 / wanted < 1.02
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_studies_have_the_planned_power_on_both_sides(ppi, save, case):
+    effect = 1.4 * CASES[case][-1]
+    plan, low, high = planned_studies(ppi, save, case, "--power", 0.8, "--effect", effect)
+    assert plan["power"] >= 0.8
+    assert 0.76 < min(np.mean(low > -effect), np.mean(high < effect)) < 0.97

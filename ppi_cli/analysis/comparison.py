@@ -60,7 +60,7 @@ def _answer(analysis: Analysis, fit: MeanFit) -> Answer:
     keys = [*data.cells, *unlabeled]
     groups = sorted({key[:-1] for key in keys}, key=in_order)
     group_of, level_of = ({name: index for index, name in enumerate(names)} for names in (groups, levels))
-    group, level = np.array([(group_of[key[:-1]], level_of[key[-1]]) for key in keys]).T  # type: ignore[index]
+    group, level = np.array([(group_of[key[:-1]], level_of[key[-1]]) for key in keys]).T
     shape, n_cells = (len(groups), len(levels)), len(data.cells)
 
     def arranged(by_key: Array) -> Array:

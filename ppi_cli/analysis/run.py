@@ -14,6 +14,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.inference.findings import NothingEstimable
 from ppi_cli.inference.study import Study
 from ppi_cli.reading.dataset import Dataset, Files, load
+from ppi_cli.reading.sheet import rounding_notices
 from ppi_cli.report import EstimateReport
 from ppi_cli.request import REGRESSIONS, Columns, Method, Question, Statement
 
@@ -38,6 +39,7 @@ def analyse(files: Files, columns: Columns, question: Question, statement: State
     if answer is None or all(row.estimate is None for row in answer.estimates):
         raise refusal(data, findings)
     warn_of_sample(study, data, question.method, uses_pool=question.known_means is None)
+    rounded = rounding_notices(data.columns, data.labeled.probability, int(study.n_unlabeled.sum()))
     return EstimateReport(
         command=question.command,
         method=question.method.value,
@@ -47,7 +49,7 @@ def analyse(files: Files, columns: Columns, question: Question, statement: State
         n_unlabeled=int(study.n_unlabeled.sum()) + data.tally.unlabeled_keys.total(),
         n_dropped=data.tally.n_missing,
         details=answer.details,
-        warnings=tuple(notices(data, columns, findings)),
+        warnings=(*notices(data, columns, findings), *rounded),
         title=answer.title,
         notes=tuple(answer.notes),
         estimates=tuple(answer.estimates),

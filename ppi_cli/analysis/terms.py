@@ -180,7 +180,7 @@ def _explanations(analysis: Analysis, result: Result, stated: Stated, terms: lis
         return []
     little = (stated.gain < LITTLE_GAIN) & (study.n_unlabeled > 0)[:, None]
     if result.wrong_side is None:
-        little = little.all(axis=1, keepdims=True)
+        little = np.all(little, axis=1, keepdims=True)
     for cell, term in np.argwhere(little)[:MOST_NOTES].tolist():
         if study.unlabeled_share[cell] < 1 - 1 / LITTLE_GAIN:
             reason = f"only {study.unlabeled_share[cell]:.0%} of the rows are unlabeled"

@@ -10,8 +10,10 @@ from typing import Any
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
     declared = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in declared.items() if is_dataclass(each.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in declared.items() if is_dataclass(each.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
     flat = [
         option.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for name, each in declared.items()
@@ -23,7 +25,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
         built = {
             name: group(**{field: values.pop(field) for field in fields[name]})
             for name, group in groups.items()
-        }  # type: ignore[operator]
+        }
         command(**values, **built)
 
     expanded.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

@@ -46,19 +46,21 @@ class Corrected:
     units: Units
     is_labeled: Mask
     influence: Floats
-    # Variance that no unit carries: the scatter of unlabeled rows, and unseen disagreements.
-    other_covariance: Floats
+    # Variance that no unit carries: for disagreements not seen, and from the scatter of unlabeled rows.
+    unseen: Floats
+    pool_covariance: Floats
 
     @cached_property
     def variance(self) -> Floats:
-        return self.units.cells.sum(self.influence**2) + diagonal(self.other_covariance)
+        return self.units.cells.sum(self.influence**2) + self.unseen + diagonal(self.pool_covariance)
 
     @cached_property
     def n_units(self) -> Ints:
         return self.units.cells.sum(self.is_labeled)[:, None]
 
-    def covariance(self) -> Floats:
-        return self.units.cells.gram(self.influence, self.influence) + self.other_covariance
+    def covariance(self, unseen_share: float = 1.0) -> Floats:
+        unseen = unseen_share * self.unseen[:, :, None] * np.eye(self.unseen.shape[1])
+        return self.units.cells.gram(self.influence, self.influence) + unseen + self.pool_covariance
 
     def labeled_sum(self, power: int) -> Floats:
         cells, influence = self._labeled
@@ -117,16 +119,17 @@ class Correction:
         slope = times(precision, cells.sum(own[:, :, None] * on_gap))
         residual = own - np.einsum("ujk,ujk->uj", on_gap, cells.spread(slope))
         labeled_cells = Segments.of_counts(cells.sum(self.is_labeled))
+        # Each further coefficient adds its own noise, which a full leave-one-out adjustment carries.
+        powers = labeled_cells.spread(1 - (1 - power) / np.maximum(rank, 1))
         for term in range(own.shape[1]):
             gaps = on_gap[self.is_labeled, term]
             leverage = np.einsum("uk,uk->u", labeled_cells.apply(gaps, precision[:, term]), gaps)
-            residual[self.is_labeled, term] /= np.maximum(1 - leverage, LEAST_FREEDOM) ** power
-        unseen = unseen[:, :, None] * np.eye(unseen.shape[1])
+            residual[self.is_labeled, term] /= np.maximum(1 - leverage, LEAST_FREEDOM) ** powers[:, term]
         from_pool = sandwich(np.einsum("cjk,cjkm->cjm", slope, auxiliaries.projection), self._scatter)
         corrected = estimate - (slope * auxiliaries.gap).sum(axis=2)
         return (
-            Corrected(corrected, slope, rank, self.units, self.is_labeled, residual, unseen + from_pool),
-            Corrected(estimate, 0 * slope, 0 * rank, self.units, self.is_labeled, own, unseen),
+            Corrected(corrected, slope, rank, self.units, self.is_labeled, residual, unseen, from_pool),
+            Corrected(estimate, 0 * slope, 0 * rank, self.units, self.is_labeled, own, unseen, 0 * from_pool),
         )
 
     def _by_unit(self, influence: Floats, projection: Floats | None = None) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppi_cli.inference.arrays import Floats, Ints
+from ppi_cli.inference.arrays import Array, Floats, Ints
 from ppi_cli.inference.rows import Rows
 from ppi_cli.inference.segments import Segments
 
@@ -88,7 +88,7 @@ class Matrix:
         offsets = np.arange(len(self.strata.ids)) * (width + 1)
         return np.minimum(codes, width) + np.repeat(offsets, self.strata.counts)
 
-    def _by_level(self, codes: Ints, width: int, factor: Floats | None) -> Floats:
+    def _by_level(self, codes: Ints, width: int, factor: Floats | None) -> Array:
         n_runs = len(self.strata.ids)
         totals = np.bincount(self._run_and_level(codes, width), factor, n_runs * (width + 1))
         return totals.reshape(n_runs, width + 1)[:, :width]

@@ -12,7 +12,7 @@ UNSEEN_DISAGREEMENTS = 2
 
 
 def disagreement_size(study: Study, bounds: tuple[float, float] | None = None) -> Floats:
-    """By cell: 1 for a 0/1 label, about one step for ratings, and 0 when every label is distinct."""
+    """By cell: 1 for a 0/1 label, about one step for ratings, and less the more distinct the labels are."""
     labeled, cells = study.labeled, study.cells
     if labeled.is_binary and bounds is None:
         return np.ones(cells.size)
@@ -30,7 +30,17 @@ def disagreement_size(study: Study, bounds: tuple[float, float] | None = None) -
         (n_distinct == 1) & (size == 0),
         "every label has the same value, and nothing shows how far another could be from it",
     )
-    return size
+    return np.maximum(size, copying_error_size(study))
+
+
+def copying_error_size(study: Study) -> Floats:
+    """A prediction that is mostly exact, such as an amount read from a document, errs rarely but widely.
+
+    So far as it is exact, the allowance is for one error of a standard deviation of the labels.
+    """
+    labeled, cells = study.labeled, study.cells
+    exact = np.max([cells.mean(values == labeled.label) for values in labeled.rows.predictions], 0, initial=0)
+    return exact * np.sqrt(cells.mean(cells.centred(labeled.label) ** 2) / UNSEEN_DISAGREEMENTS)
 
 
 def unseen_variance(study: Study, size: Floats, sensitivity: Floats, influence: Floats) -> Floats:

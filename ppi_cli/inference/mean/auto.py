@@ -1,6 +1,6 @@
 """The default mean of a numeric label, from predictions, covariates or both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from ppi_cli.inference.unseen import disagreement_size
 
 # Known means act as a pool so large that its own sampling error is below rounding.
 KNOWN_POOL_SIZE = 1e18
-# Coverage falls short once the estimate's own distribution is this skewed.
-SKEWED = 0.3
+# Cochran's rule: a mean is far from normal once the labels' skewness exceeds this times √n.
+SKEWED = 0.2
+# Taking all of it covers a point more often where the skew is extreme, and overcovers where it is mild.
+BORROWED_SKEW = 0.75
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def estimate_mean(
         chosen = np.arange(1, 1 + n_predictions)[None, None, :]
         intervals = share_intervals(fit.means, labeled.label[:, None], chosen, fit.corrected.rank, *general)
     elif not is_share:
-        _warn_of_skew(study, general[0])
+        intervals = _leaning(study, *general)
     return Result(*intervals, fit.predictions_only, fit.lambda_, correlation=label_correlation(study))
 
 
@@ -111,16 +113,30 @@ def label_correlation(study: Study) -> Floats | None:
     return ratio(gram[:, 0, 1], np.sqrt(diagonal(gram).prod(axis=1)))[:, None]
 
 
-def _warn_of_skew(study: Study, intervals: Studentised) -> None:
-    skewness = ratio(intervals.skew, np.sqrt(intervals.variance))[:, 0]
+def _leaning(
+    study: Study, corrected: Studentised, labels_only: Studentised
+) -> tuple[Studentised, Studentised]:
+    """Lengthen the arm on the side of the labels' tail, by as much of their skewness as chance cannot explain.
+
+    A sample that missed the tail has too low a mean, variance and skewness all at once, and its
+    residuals show even less of the tail than its labels do.
+    """
+    skewness = ratio(labels_only.skew, np.sqrt(labels_only.variance))
+    chance = np.sqrt(6) / study.units.cells.sizes[:, None]
+    excess = np.sign(skewness) * np.maximum(np.abs(skewness) - 2 * chance, 0)
     study.findings.warn(
         "skewed-labels",
-        np.abs(skewness) > SKEWED,
+        (np.abs(skewness) > np.maximum(SKEWED, 3 * chance))[:, 0],
         lambda cell: (
-            f"the labels are strongly skewed for their number, so the true mean lies "
-            f"{'above' if skewness[cell] > 0 else 'below'} the interval more often than its level says"
+            "the labels are strongly skewed for their number, so the true mean may lie "
+            f"{'above' if skewness[cell, 0] > 0 else 'below'} the interval more often than its level says"
         ),
     )
+    leant, alone = (
+        replace(each, skew=each.skew + BORROWED_SKEW * excess * np.sqrt(each.variance))
+        for each in (corrected, labels_only)
+    )
+    return leant, alone
 
 
 def _redundant(means: CorrectedMeans, predictors: Predictors, cell: int) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from ppi_cli.inference.arrays import Floats, diagonal, ratio
 from ppi_cli.inference.intervals import Intervals
 from ppi_cli.inference.mean.corrected import CorrectedMeans, degrees_of_freedom, studentised
-from ppi_cli.inference.mean.differences import Rivals
+from ppi_cli.inference.mean.differences import EACH_SIDE, Rivals
 from ppi_cli.inference.mean.features import Predictors
 from ppi_cli.inference.mean.shares import share_intervals
 from ppi_cli.inference.result import Result
@@ -41,7 +41,10 @@ def estimate_classes(study: Study) -> tuple[Result, Rivals]:
     )
     freedom = degrees_of_freedom(study, corrected)
     return result, Rivals(
-        shares, covariance, np.zeros_like(covariance), np.minimum(freedom[:, None], freedom[..., None])
+        shares,
+        corrected.covariance(EACH_SIDE),
+        np.zeros_like(covariance),
+        np.minimum(freedom[:, None], freedom[..., None]),
     )
 
 

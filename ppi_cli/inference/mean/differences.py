@@ -13,6 +13,8 @@ from ppi_cli.inference.study import Study
 
 # Identical systems differ by rounding only; below this relative size, a difference is none.
 ROUNDING = 1e-13
+# A difference allows for as many unseen disagreements as a mean does, half of them on each side.
+EACH_SIDE = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Rivals:
         n_rivals = np.maximum(np.isfinite(self.estimate).sum(axis=1, keepdims=True) - 1, 1)
         low, high = self.differences(level, rival).ends(alpha / n_rivals)
         worse = high < 0 if highest else low > 0
-        return ~worse.reshape(-1, n_levels, n_levels).any(axis=2)
+        return ~np.any(worse.reshape(-1, n_levels, n_levels), axis=2)
 
 
 def rival_means(study: Study, mean: Corrected, group: Ints, level: Ints, shape: tuple[int, int]) -> Rivals:
@@ -60,7 +62,9 @@ def rival_means(study: Study, mean: Corrected, group: Ints, level: Ints, shape: 
     place = shared.runs.codes, level[cell[shared.order]]
     influence[place], has_labels[place] = mean.influence[shared.order, 0], mean.is_labeled[shared.order]
     covariance = shared.cells.gram(influence, influence)
-    covariance += np.nan_to_num(arranged(mean.other_covariance[:, 0]))[:, None] * np.eye(shape[1])
+    covariance += np.nan_to_num(arranged(EACH_SIDE * mean.unseen + mean.pool_covariance[:, 0]))[
+        :, None
+    ] * np.eye(shape[1])
     influence *= has_labels
     n_units = shared.cells.gram(has_labels, has_labels)
     either = diagonal(n_units)[:, None] + diagonal(n_units)[..., None] - n_units

@@ -53,7 +53,7 @@ class _Samples:
                 np.maximum(ratio(pool.squares[:, 1, 1], pool.count) - shift**2, 0),
             ),
         )
-        return cls(*(values[:, None] for values in columns))
+        return cls(*(values[:, None].astype(float) for values in columns))
 
     @property
     def overall_mean(self) -> Floats:

@@ -30,9 +30,9 @@ def estimate_quantiles(study: Study, levels: Floats) -> Result:
     spread = candidates.cells.spread
     n, n_all = spread(study.n_labeled), spread(study.n_labeled + study.n_unlabeled)
     label_below = candidates.cumulative(candidates.places[0])
-    cut_below, both_below, overall = _paired_counts(study, candidates, label_below, cuts, all_below)
+    cut_below, both_below, overall_below = _paired_counts(study, candidates, label_below, cuts, all_below)
     used = (label_below > 0) & (label_below < n) & (cut_below < n) & (n_all > n)
-    cut_below, both_below, overall = cut_below * used, both_below * used, overall / n_all * used
+    cut_below, both_below, overall = cut_below * used, both_below * used, overall_below / n_all * used
 
     alone = Share.of_labels(label_below, n)
     powers = alone.powers.copy()

@@ -21,7 +21,7 @@ class Steps:
     values: Floats
     cells: Segments
     # For each of the given arrays, the step of each entry.
-    places: list[Ints]
+    places: Ints
 
     @classmethod
     def of(cls, rows: Segments, *columns: Floats, marks: tuple[float, ...] = ()) -> Self:
@@ -34,7 +34,7 @@ class Steps:
         places = np.empty_like(order)
         places[order] = runs.codes
         first = order[runs.starts]
-        by_column = list(places[: len(columns) * rows.n_rows].reshape(len(columns), -1))
+        by_column = places[: len(columns) * rows.n_rows].reshape(len(columns), -1)
         return cls(values[first], Segments.of_codes(cell[first], rows.size), by_column)
 
     @cached_property

@@ -27,12 +27,17 @@ class Adjustment(Enum):
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows to fit. Weights average 1 in each cell, as Firth's adjustment assumes."""
+    """Rows to fit."""
 
     cells: Segments
     design: Floats
     outcome: Floats
     weight: Floats
+
+    @classmethod
+    def of(cls, cells: Segments, design: Floats, outcome: Floats, weight: Floats) -> "Problem":
+        """Weights are scaled to average 1 in each cell, as Firth's adjustment assumes."""
+        return cls(cells, design, outcome, weight / cells.spread(cells.mean(weight)))
 
     def only(self, wanted: Mask) -> "Problem":
         cells, rows = self.cells.only(wanted)

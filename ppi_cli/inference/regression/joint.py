@@ -17,7 +17,6 @@ from ppi_cli.inference.regression.models import Model
 from ppi_cli.inference.regression.terms import Terms
 from ppi_cli.inference.rows import Rows
 from ppi_cli.inference.study import Study
-from ppi_cli.inference.unseen import disagreement_size
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def joint_p_values(
     of_label = scores.of(labeled.observed, (labeled.label,))
     if published_lambda is None:
         chosen = 1 + np.arange(len(null))[:, None] + len(null) * np.arange(len(labeled.rows.predictions))
-        size = disagreement_size(study) if model.is_linear else np.ones(cells.size)
+        size = model.disagreement_size(study)
         design = scores.terms(labeled.observed).dense()
         means = studentised(study, CorrectedMeans(study, scores).of(of_label, chosen, size, design)[0])
     else:

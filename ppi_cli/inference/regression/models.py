@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppi_cli.inference.arrays import Floats
+from ppi_cli.inference.study import Study
+from ppi_cli.inference.unseen import copying_error_size, disagreement_size
 
 # exp() of more than this would overflow once it is squared.
 LARGEST_EXPONENT = 300.0
@@ -17,10 +19,19 @@ class Model:
     name: str = "ols"
     # The values that a label may take.
     support: tuple[float, float] = (-np.inf, np.inf)
+    # The size of a disagreement that the labels did not show; None takes it from the labels.
+    disagreement: float | None = None
+    # Dividing by 1 − leverage gives each unit's influence as leaving it out would.
+    leverage_power: float = 1.0
 
     @property
     def is_linear(self) -> bool:
         return type(self) is Model
+
+    def disagreement_size(self, study: Study) -> Floats:
+        if self.disagreement is None:
+            return disagreement_size(study)
+        return np.maximum(self.disagreement, copying_error_size(study))
 
     def mean(self, linear_predictor: Floats) -> Floats:
         return linear_predictor
@@ -41,6 +52,9 @@ class Model:
 class Logistic(Model):
     name: str = "logistic"
     support: tuple[float, float] = (0.0, 1.0)
+    # Firth's adjustment already shrinks the estimate's spread, so half of each precaution is enough.
+    disagreement: float | None = 0.5**0.5
+    leverage_power: float = 0.5
 
     def mean(self, linear_predictor: Floats) -> Floats:
         return 1 / (1 + np.exp(np.minimum(-linear_predictor, LARGEST_EXPONENT)))
@@ -60,6 +74,7 @@ class Logistic(Model):
 class Poisson(Model):
     name: str = "poisson"
     support: tuple[float, float] = (0.0, np.inf)
+    disagreement: float | None = 1.0
 
     def mean(self, linear_predictor: Floats) -> Floats:
         return np.exp(np.minimum(linear_predictor, LARGEST_EXPONENT))

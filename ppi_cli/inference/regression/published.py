@@ -153,7 +153,7 @@ def published_regression(study: Study, model: Model, terms: Terms, lambda_: floa
         else "the published fit did not converge",
     )
     intervals, covariance = reported(solution)
-    on_all = PoolFitter(study, model, terms).fit(
+    on_all = PoolFitter(study, model, terms, published.problem.design).fit(
         published.start[:, None], published.is_nonlinear, ~published.is_nonlinear
     )
     return Result(

@@ -1,0 +1,104 @@
+"""Promises other than the coverage of one interval, each measured by simulation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks import populations as kinds
+from benchmarks.populations import Design, Population, simulate
+from ppi_cli.inference.mean.auto import fit_mean
+from ppi_cli.inference.mean.differences import rival_means
+from ppi_cli.inference.mean.features import LINEAR
+from ppi_cli.inference.regression.joint import joint_p_values
+from ppi_cli.inference.regression.models import OLS
+from ppi_cli.inference.regression.terms import Terms
+from ppi_cli.inference.rows import Labeled, Names, Rows
+from ppi_cli.inference.segments import Segments
+from ppi_cli.inference.study import Study
+from ppi_cli.planning.trials import Trials, attempt, hide_labels, trials
+from ppi_cli.request import Method, Question, Statement
+
+Rng = np.random.Generator
+ALPHA = 0.05
+
+
+def _trials(
+    population: Population, question: Question, n: int, n_unlabeled: int, n_studies: int, rng: Rng
+) -> tuple[Trials, Trials]:
+    study = Study(*simulate(population, Design(), n, n_unlabeled, n_studies, rng)[:2])
+    return trials(study, attempt(study, question), Statement(ALPHA), 1)
+
+
+def ssls_risk(n: int, n_unlabeled: int, n_studies: int, rng: Rng) -> tuple[float, float]:
+    """n·MSE as measured, and by the formula τ² + n/(n + m)·βᵀΣβ, in which τ² = 1.5 and βᵀΣβ = 1."""
+    population, question = kinds.covariates("", 2, 0.5), Question("ssls", Method.SSLS)
+    estimates = _trials(population, question, n, n_unlabeled, n_studies, rng)[0].estimate
+    return float(n * np.mean(estimates**2)), 1.5 + n / (n + n_unlabeled)
+
+
+def basis_width(question: Question, curve: float, n_studies: int, rng: Rng) -> float:
+    """The median width with the question's basis over that without, at 200 labels."""
+    population = kinds.covariates("", 1, curve)
+    curved, straight = (
+        _trials(population, asked, 200, 2_000, n_studies, rng)[0] for asked in (question, Question("ssls"))
+    )
+    return float(curved.median_width()[0] / straight.median_width()[0])
+
+
+def finite_sample(
+    population: Population, question: Question, n: int, n_studies: int, rng: Rng
+) -> tuple[float, float]:
+    """Coverage, and the median width over that of the same bound on labels alone."""
+    method, alone = _trials(
+        population, replace(question, method=Method.FINITE_SAMPLE), n, 20 * n, n_studies, rng
+    )
+    return float(method.coverage(population.truth)[0][0]), float(
+        method.median_width()[0] / alone.median_width()[0]
+    )
+
+
+def comparison(gaps: list[float], n_items: int, n_studies: int, rng: Rng) -> tuple[float, float]:
+    """How often all pairwise intervals hold together, and how often the best set holds the best (the last)."""
+    shape = n_studies, len(gaps), 10 * n_items
+    signal = (
+        rng.standard_normal((n_studies, 1, shape[2])) + rng.standard_normal(shape) + np.array(gaps)[:, None]
+    )
+    # The judge favours the earlier systems.
+    prediction = signal + 0.5 * rng.standard_normal(shape) - 0.3 * np.arange(len(gaps))[:, None]
+    item = np.broadcast_to(np.arange(shape[2], dtype=np.uint64), shape).ravel()
+    n_cells = n_studies * len(gaps)
+    rows = Rows(Segments.of_counts(np.full(n_cells, shape[2])), (prediction.ravel(),), cluster=item)
+    everyone = Labeled(rows, signal.ravel(), Names(("f",)), Segments.of_counts(np.ones(n_cells, dtype=int)))
+    with np.errstate(all="ignore"):
+        study = Study(*hide_labels(everyone, item < n_items), declares_design=True)
+        group, level = np.divmod(np.arange(n_cells), len(gaps))
+        rivals = rival_means(study, fit_mean(study, LINEAR, None).corrected, group, level, shape[:2])
+        first, second = np.triu_indices(len(gaps), 1)
+        low, high = rivals.differences(first, second).ends(ALPHA / 2 / len(first))
+        truth = np.take(gaps, first) - np.take(gaps, second)
+        return float(np.all((low <= truth) & (truth <= high), axis=1).mean()), float(
+            rivals.best(ALPHA)[:, -1].mean()
+        )
+
+
+def joint_set(n: int, n_studies: int, rng: Rng, shift: float = 0.0) -> float:
+    """How often the true coefficients of a linear regression, with one moved by `shift`, are inside."""
+    labeled, pool, _ = simulate(
+        kinds.regression("", "ols", prediction="smooth"), Design(), n, 1_000, n_studies, rng
+    )
+    null, present = np.array([0, 0.5 + shift, -0.4]), np.ones((n_studies, 3), dtype=bool)
+    with np.errstate(all="ignore"):
+        return float(
+            np.mean(
+                joint_p_values(Study(labeled, pool), OLS, Terms.of(labeled, True), null, present, None)
+                >= ALPHA
+            )
+        )
+
+
+def false_refusals(design: Design, n_studies: int, rng: Rng) -> int:
+    """How many honest studies are refused because their samples seem to differ."""
+    labeled, pool, _ = simulate(kinds.normal("", 0.8), design, 100, 300, n_studies, rng)
+    study = Study(labeled, pool, declares_design=design != Design())
+    attempt(study, Question("mean"))
+    return sum(int(each.cells.sum()) for each in study.findings.refusals if each.code == "samples-differ")

@@ -1,0 +1,198 @@
+"""Whole processes timed side by side on simulated files: `make bench`.
+
+Each figure is the fastest of a few runs, taken in turn with its rivals'. Memory is the peak resident size.
+"""
+
+import argparse
+import compileall
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.files import COVARIATES, FOLDER, LABELS, N_LABELED, keyed, table, wide
+from benchmarks.tables import print_table
+
+PPI = str(Path(sys.executable).with_name("ppi"))
+RIVALS = [sys.executable, "-m", "benchmarks.rivals"]
+# A run that takes this long varies too little to be worth repeating.
+RUNS, LONG_SECONDS = 5, 6
+OUTCOMES = {"logistic": "y_binary", "poisson": "y_count"}
+# A child's peak memory starts from its parent's, so a small process does the measuring.
+STOPWATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mebibytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.mebibytes:,.0f} MiB"
+
+
+def timed(*commands: list[str]) -> list[Cost]:
+    costs: list[list[Cost]] = [[] for _ in commands]
+    for _ in range(RUNS):
+        for command, own in zip(commands, costs, strict=True):
+            if not own or own[0].seconds < LONG_SECONDS:
+                done = subprocess.run(
+                    [sys.executable, "-c", STOPWATCH, *command], capture_output=True, text=True
+                )
+                if done.returncode:
+                    sys.exit(f"{' '.join(command)}\n{done.stderr}")
+                seconds, peak = map(float, done.stdout.split())
+                own.append(Cost(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)))
+    return [Cost(min(run.seconds for run in own), max(run.mebibytes for run in own)) for own in costs]
+
+
+def columns(command: str) -> tuple[str, str, list[str]]:
+    label = OUTCOMES.get(command, "y")
+    return label, LABELS[label], COVARIATES if command in ("ols", *OUTCOMES) else []
+
+
+def ppi(command: str, *arguments: str, covariates: list[str] | None = None) -> list[str]:
+    label, prediction, usual = columns(command)
+    model = ["-x", ",".join(covariates or usual)] if usual else []
+    return [PPI, command, *arguments, "-y", label, "-p", prediction, *model]
+
+
+def pool(power: int, suffix: str) -> str:
+    return table(f"pool-1e{power}.{suffix}", 10**power)
+
+
+def gold() -> str:
+    return table("labeled.csv", N_LABELED, labeled=1)
+
+
+def against_rivals(with_peer: bool) -> Iterator[list[object]]:
+    small = [("mean", 4, "csv"), ("ols", 4, "csv"), ("quantile", 5, "csv"), ("mean", 7, "csv")]
+    for command, power, suffix in small + [
+        (each, 7, "parquet") for each in ("mean", "quantile", "ols", *OUTCOMES)
+    ]:
+        label, prediction, covariates = columns(command)
+        files = gold(), pool(power, suffix)
+        commands = [ppi(command, *files), [*RIVALS, "floor", files[1], prediction, *covariates]]
+        # ppi_py's quantile takes 8 GB at 10⁵ rows, and grows with them.
+        if with_peer and not (command == "quantile" and power > 5):
+            commands.append([*RIVALS, "ppi_py", command, *files, label, prediction, *covariates])
+        ours, floor, *peer = timed(*commands)
+        against_peer = [peer[0], f"{peer[0].seconds / ours.seconds:.1f}x"] if peer else ["not run", ""]
+        yield [
+            f"{command}, 1e{power} {suffix} rows",
+            ours,
+            *against_peer,
+            f"{ours.seconds / floor.seconds:.2f}x",
+        ]
+
+
+def scale() -> Iterator[list[object]]:
+    for suffix in ("parquet", "csv"):
+        for command in ("mean", "quantile", "logistic"):
+            smaller, larger = timed(*(ppi(command, gold(), pool(power, suffix)) for power in (7, 8)))
+            yield [f"{command}, {suffix}", smaller, larger, f"{larger.seconds / smaller.seconds:.1f}x"]
+
+
+def breadth(words: list[str]) -> Iterator[list[object]]:
+    big, rows = 10**7, table("keyed.parquet", 10**7, keyed)
+    few, many = (
+        table(
+            f"keyed-{size}.parquet", size, lambda rng, start, size: keyed(rng, big + start, size), labeled=1
+        )
+        for size in (N_LABELED, 100_000)
+    )
+    parquet, text = pool(7, "parquet"), pool(7, "csv")
+    sparse = table("sparse.parquet", big, labeled=N_LABELED / big)
+    sheet = table("sheet.csv", N_LABELED, keyed, labeled=1, keep=["id", "y"])
+    wide_files = (
+        table("wide-labeled.parquet", N_LABELED, wide(197), labeled=1),
+        table("wide.parquet", 10**6, wide(197)),
+    )
+    plain = {command: ppi(command, few, rows) for command in ("mean", "quantile", "ols")}
+    plain_csv, million_csv = ppi("mean", gold(), text), ppi("mean", gold(), pool(6, "csv"))
+    designed = "--weight", "weight", "--strata", "stratum"
+    jobs = {
+        "mean, sparse labels in one Parquet file": (ppi("mean", sparse), plain["mean"]),
+        "ols, sparse labels in one Parquet file": (ppi("ols", sparse), plain["ols"]),
+        "mean, sparse labels in one CSV": (
+            ppi("mean", table("sparse.csv", big, labeled=N_LABELED / big)),
+            plain_csv,
+        ),
+        "mean, 10,000 groups": (ppi("mean", many, rows, "--by", "group"), plain["mean"]),
+        "quantile, 10,000 groups": (ppi("quantile", many, rows, "--by", "group"), plain["quantile"]),
+        "ols, 5 groups": (ppi("ols", few, rows, "--by", "system"), plain["ols"]),
+        "mean, a million clusters": (ppi("mean", few, rows, "--cluster", "cluster"), plain["mean"]),
+        "ols, a million clusters": (ppi("ols", few, rows, "--cluster", "cluster"), plain["ols"]),
+        **{
+            f"{command}, weights and strata": (ppi(command, few, rows, *designed), plain[command])
+            for command in plain
+        },
+        "ols, 100 terms, 1e6 rows": (
+            ppi("ols", *wide_files, covariates=[f"x{index}" for index in range(99)]),
+            ppi("ols", *wide_files),
+        ),
+        "ols, a covariate with 200 levels": (
+            ppi("ols", many, rows, covariates=[*COVARIATES, "level"]),
+            ppi("ols", many, rows),
+        ),
+        **{
+            f"{command}, 100,000 labeled rows": (ppi(command, many, rows), plain[command])
+            for command in plain
+        },
+        "mean, 1,000 shards": (ppi("mean", gold(), table("shards", big)), ppi("mean", gold(), parquet)),
+        "mean, 200 columns, 1e6 Parquet rows": (
+            ppi("mean", *wide_files),
+            ppi("mean", gold(), pool(6, "parquet")),
+        ),
+        "mean, 200 columns, 1e6 CSV rows": (
+            ppi("mean", gold(), table("wide.csv", 10**6, wide(197))),
+            million_csv,
+        ),
+        "mean, 1e6 gzip rows": (ppi("mean", gold(), pool(6, "csv.gz")), million_csv),
+        "mean, 1e6 JSON Lines rows": (ppi("mean", gold(), pool(6, "jsonl")), million_csv),
+        "mean, standard input": (
+            ["sh", "-c", f'cat {text} | "$@"', "sh", *ppi("mean", gold(), "-")],
+            plain_csv,
+        ),
+        "mean, joined by --id": (ppi("mean", sheet, rows, "--id", "id"), plain["mean"]),
+        "compare, 5 systems": (ppi("compare", few, rows, "--between", "system"), plain["mean"]),
+        "sample, targeted": (
+            [PPI, "sample", parquet, "-p", "f_binary", "-n", "500", "-o", str(FOLDER / "drawn.csv")],
+            plain["mean"],
+        ),
+        "backtest, 1,000 draws": (ppi("backtest", gold(), "-n", "100"), plain["mean"]),
+    }
+    for name, commands in jobs.items():
+        if all(word in name for word in words):
+            ours, counterpart = timed(*commands)
+            yield [name, ours, f"{ours.seconds / counterpart.seconds:.1f}x"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "part",
+        nargs="?",
+        choices=["rivals", "floor", "breadth", "scale"],
+        help="floor is rivals without ppi_py",
+    )
+    parser.add_argument("words", nargs="*", help="only the jobs of breadth whose names hold all of these")
+    arguments = parser.parse_args()
+    # An installed package has its bytecode compiled; a checkout may not.
+    compileall.compile_dir("ppi_cli", quiet=1)
+    if arguments.part in (None, "rivals", "floor"):
+        header = ["Job", "ppi", "ppi_py", "Faster than ppi_py", "Of the floor"]
+        print_table("Against ppi_py and the floor", header, against_rivals(arguments.part != "floor"))
+    if arguments.part in (None, "breadth"):
+        print_table("Everything else", ["Job", "ppi", "Of the plain job"], breadth(arguments.words))
+    if arguments.part in (None, "scale"):
+        print_table("Scale", ["Job", "1e7 rows", "1e8 rows", "Growth"], scale())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""The same fold on an existing Dask cluster: workers read the parts, and only their summaries travel."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ppi_cli import __version__
+from ppi_cli.errors import InputError, PpiError
+from ppi_cli.inference.rows import SummaryT
+from ppi_cli.reading.layout import Part
+from ppi_cli.reading.runner import Runner
+
+CONNECT_SECONDS = 10
+# How long a cluster may have no worker, as while a lost one restarts, before the run gives up.
+WORKERLESS_SECONDS = 30
+# Large enough that reading a part outweighs scheduling it, and small enough to share out.
+ROWS_PER_TASK = 2**21
+# Finished summaries wait on the workers until their turn; this many for each thread bounds them.
+TASKS_AHEAD = 4
+
+
+class ClusterRunner(Runner):
+    """Dask reruns the task of a lost worker. Each part's summary is merged once, in the order of the input."""
+
+    is_local = False
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        try:
+            import distributed
+        except ImportError:
+            raise InputError(
+                '--scheduler needs Dask. In the project\'s folder, run: pip install ".[dask]"'
+            ) from None
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        self._address = address
+        connect: Callable[..., Any] = distributed.Client
+        try:
+            self._client: Any = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"--scheduler: cannot reach a Dask scheduler at {address} ({error}). Check the address, "
+                "which looks like tcp://host:8786."
+            ) from None
+
+    def fold(self, task: Callable[[Part], SummaryT], parts: Sequence[Part], nothing: SummaryT) -> SummaryT:
+        summary = nothing
+        for result in self._results(task, parts):
+            summary = summary.merge(result)
+        return summary
+
+    def close(self) -> None:
+        super().close()
+        self._client.close()
+
+    def _results(self, task: Callable[[Part], SummaryT], parts: Sequence[Part]) -> Iterator[SummaryT]:
+        ahead = TASKS_AHEAD * max(sum(self._call(self._client.nthreads).values()), 1)
+        waiting: deque[Callable[[], SummaryT]] = deque()
+        for part in parts:
+            for source in part.source.split(ROWS_PER_TASK):
+                waiting.append(self._submitted(task, replace(part, source=source)))
+                if len(waiting) > ahead:
+                    yield waiting.popleft()()
+        while waiting:
+            yield waiting.popleft()()
+
+    def _submitted(self, task: Callable[[Part], SummaryT], part: Part) -> Callable[[], SummaryT]:
+        if part.source.spooled:
+            # Standard input was saved on this machine, where the workers cannot see it.
+            return lambda: task(part)
+        size = part.source.path.stat().st_size
+        future = self._call(self._client.submit, _on_worker, task, part, size, __version__, pure=False)
+        return lambda: self._awaited(future)
+
+    def _awaited(self, future: Any) -> Any:
+        idle = 0
+        while idle < WORKERLESS_SECONDS:
+            try:
+                result = self._call(future.result, timeout=1)
+            except TimeoutError:
+                idle = 0 if self._call(self._client.nthreads) else idle + 1
+            else:
+                self.advance(0)
+                return result
+        raise InputError(
+            f"--scheduler: the cluster at {self._address} has no workers. Start some with `dask worker`."
+        )
+
+    def _call(self, function: Callable[..., Any], *args: object, **settings: object) -> Any:
+        try:
+            return function(*args, **settings)
+        except (PpiError, TimeoutError):
+            raise
+        except Exception as error:
+            raise InputError(
+                f"--scheduler: the cluster at {self._address} failed ({type(error).__name__}: {error}). Its scheduler "
+                f"must stay up, and its machines need ppi {__version__} and enough memory."
+            ) from None
+
+
+def _on_worker(task: Callable[[Part], SummaryT], part: Part, size: int, version: str) -> SummaryT:
+    path = part.source.path
+    if version != __version__:
+        raise InputError(
+            f"--scheduler: a worker has ppi {__version__}, not {version}. Install the same version."
+        )
+    if not path.is_file() or path.stat().st_size != size:
+        raise InputError(
+            f"--scheduler: a worker cannot see {path}, or sees another file there. Every worker needs the "
+            "inputs at the same path, on shared storage."
+        )
+    return task(part)

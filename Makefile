@@ -29,10 +29,15 @@ demo: $(VENV)/.installed
 	@echo
 	$(PPI) ssls $(DATA)/tracts.csv -y count -x income,vacant --label-prob label_prob --finite-population --total
 	@echo
-	$(PPI) allocate $(DATA)/pool_answers.csv -y human -p judge --budget 500 --label-cost 2 --unlabeled-cost 0.01
+	$(PPI) allocate $(DATA)/pool_answers.csv -y human -p judge --budget 600 --label-cost 2 --unlabeled-cost 0 --pool-size 10000
 	@echo
 	@mkdir -p build
-	$(PPI) sample $(DATA)/pool.parquet -p judge --id item -n 300 --seed 1 -o build/to_label.csv
+	$(PPI) sample $(DATA)/pool.parquet -p judge -y human --id item -n 300 --seed 1 -o build/to_label.csv
+	@echo
+	@echo "The answer key stands in for whoever labels the sheet:"
+	awk -F, -v OFS=, 'NR == FNR { answer[$$1] = $$3; next } { $$3 = answer[$$1]; print }' $(DATA)/pool_answers.csv build/to_label.csv > build/labeled.csv
+	@echo
+	$(PPI) mean build/labeled.csv $(DATA)/pool.parquet -y human -p judge --id item
 	@echo
 	$(PPI) backtest $(DATA)/pool_answers.csv -y human -p judge -n 50,100,200
 

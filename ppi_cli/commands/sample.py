@@ -73,8 +73,9 @@ def sample(
         parsing.names("--id", id),
         parsing.names("--strata", strata),
         cluster,
+        has_pilot=bool(pilot),
     )
-    _check(request, has_pilot=bool(pilot))
+    _check(request)
     if reading.drop_missing and not (prediction or strata or cluster or pilot):
         raise InputError("--drop-missing is for gaps in -p, --strata or --cluster, and none is given.")
     sheet_format = _sheet_format(output, format)
@@ -84,7 +85,8 @@ def sample(
     from ppi_cli.reading.dataset import open_files
     from ppi_cli.reading.sampling.run import take_sample
 
-    with open_files(reading.inputs(files, pilot)) as opened:
+    is_own_pilot = set(map(Path, pilot or ())) == set(map(Path, files))
+    with open_files(reading.inputs(files, None if is_own_pilot else pilot)) as opened:
         check_destinations([output], opened.paths, None)
         taken = take_sample(opened, request, sheet_format)
     with ending_on_closed_pipe():
@@ -97,10 +99,11 @@ def sample(
         print(plain(line), file=sys.stderr)
 
 
-def _check(request: SampleRequest, has_pilot: bool) -> None:
-    scheme = request.scheme
+def _check(request: SampleRequest) -> None:
+    scheme, has_pilot = request.scheme, request.has_pilot
     inputs = {*request.id, *request.strata, request.prediction, request.cluster} - {None}
     for is_broken, message in (
+        ("" in (request.label, request.cluster), "-y and --cluster cannot be empty."),
         (scheme is Scheme.STRATIFIED and not request.strata, "--scheme stratified needs --strata COL."),
         (
             scheme is not Scheme.STRATIFIED and request.strata,

@@ -18,7 +18,7 @@ from ppi_cli.reading.labels import Held, combined, labeled_fields, read_labeled,
 from ppi_cli.reading.layout import Layout, Part, Role, observed_columns
 from ppi_cli.reading.pool import FilePool
 from ppi_cli.reading.runner import Runner
-from ppi_cli.reading.sheet import PROBABILITY_COLUMN, rounding_notices, with_recorded_design
+from ppi_cli.reading.sheet import with_recorded_design
 from ppi_cli.reading.tally import Key, Tally
 from ppi_cli.request import Columns, Inputs
 
@@ -104,8 +104,6 @@ def load(files: Files, columns: Columns, allowed: Allowed, *, folds_again: bool 
     frame = combined(frames, layout)
     encoder = Encoder.of(layout, columns, frame)
     labeled = to_labeled(encoder, frame)
-    if columns.label_prob == PROBABILITY_COLUMN and labeled.probability is not None:
-        tally.notices += rounding_notices(labeled.probability)
     spool = files.scratch / "rows.spool" if folds_again else None
     pool = FilePool(pool_parts, cleaner, encoder, labeled.rows.none(), files.runner, on_first_pass, spool)
     keys = encoder.strata.keys()

@@ -15,6 +15,8 @@ PROBABILITY_COLUMN = "ppi_label_prob"
 CLUSTER_COLUMN = "ppi_cluster_column"
 # Rounding that can move a weight by less than this share does no harm.
 HARMLESS_ROUNDING = 0.01
+# Of so many different chances, one shows all the decimals that were kept.
+ENOUGH_CHANCES = 100
 
 
 def is_sheet(source: Source) -> bool:
@@ -35,14 +37,19 @@ def with_recorded_design(columns: Columns, sources: Sequence[Source]) -> Columns
     return columns
 
 
-def rounding_notices(chances: Floats) -> list[Notice]:
+def rounding_notices(columns: Columns, chances: Floats | None, n_unlabeled: int) -> list[Notice]:
     """A spreadsheet saves numbers as it shows them. Equal chances are rescaled, so take no harm."""
-    values, counts = np.unique(chances[chances < 1], return_counts=True)
+    if columns.label_prob != PROBABILITY_COLUMN or chances is None:
+        return []
+    values = np.unique(chances[chances < 1])
     if len(values) < 2:
         return []
-    decimals = max(len(np.format_float_positional(value).partition(".")[2]) for value in values[:100])
-    # A stratum's chance may be round in truth, and then its labels stand for a whole number of rows.
-    are_exact = np.allclose(counts / values, np.round(counts / values), rtol=1e-9, atol=0)
+    decimals = max(
+        len(np.format_float_positional(value).partition(".")[2]) for value in values[:ENOUGH_CHANCES]
+    )
+    # The chances of strata may be round in truth, and then the labels stand for exactly all rows, whether or
+    # not the pool still holds the labeled ones.
+    are_exact = np.isclose(np.sum(1 / chances), [n_unlabeled, n_unlabeled + len(chances)], rtol=1e-9).any()
     if are_exact or 0.5 * 10.0**-decimals < HARMLESS_ROUNDING * values[0]:
         return []
     return [

@@ -171,3 +171,19 @@ def test_help_and_usage_errors_import_nothing_heavy(executable, flags):
     }
     assert "typer" in imported
     assert not imported & {"numpy", "polars", "scipy"}
+
+
+def test_a_partly_labeled_pool_can_be_its_own_pilot(sheet, save, pool):
+    path = save(pool.with_columns(y=pl.when(pl.int_range(ROWS) < 100).then(pl.col("f") ** 4)))
+    drawn = sheet(path, "-n", 50, "-p", "f", "-y", "y", "--pilot", path)
+    assert drawn["item"].min() >= "00100"
+    assert drawn["ppi_label_prob"].n_unique() > 10
+
+
+def test_odd_names_and_types_are_written_in_every_format(ppi, save, tmp_path):
+    columns = {"*": [1], "^a$": ["x"], "__row__": [0.5], "image": [{"bytes": b"\xff"}], "none": [None]}
+    path = save(columns)
+    for name, read in (("a.csv", pl.read_csv), ("a.jsonl", pl.read_ndjson), ("a.parquet", pl.read_parquet)):
+        assert ppi.run("sample", path, "-n", 1, "-o", tmp_path / name).returncode == 0
+        written = read(tmp_path / name)
+        assert (written.columns[:-1], written.row(0)[:3]) == (list(columns), (1, "x", 0.5))

@@ -143,3 +143,19 @@ def test_a_row_labeled_twice_counts_once_unless_the_labels_differ(trip):
     assert "Duplicate id" in trip.refusal(
         trip.back, trip.save(again.with_columns(y=1 - again["y"]), "again.csv")
     )
+
+
+def test_round_chances_are_doubted_unless_they_account_for_every_row(trip):
+    for rare, doubted in ((0.02, True), (0.025, False)):
+        chances = np.repeat([rare, 0.15], [40, 60])
+        codes = trip.result(trip.back.with_columns(pl.Series(CHANCE, chances)), "--assume-same-population")[1]
+        assert ("rounded-chances" in codes) == doubted
+
+
+def test_defused_column_names_are_found_again(ppi, save, trip):
+    pool = save(trip.truth.drop("y").rename({"item": "@item", "group": "-group"}), "odd.parquet")
+    ppi.run("sample", pool, "-n", 2, "--cluster=-group", "-o", trip.sent)
+    back = pl.read_csv(trip.sent, infer_schema=False).with_columns(y=trip.truth["y"])
+    assert "'@item" in back.columns
+    flags = "-y", "y", "-p", "f", "--id", "@item"
+    assert "there are 2" in ppi.refusal(4, "mean", save(back, "back.csv"), pool, *flags)

@@ -28,6 +28,7 @@ class SampleRequest:
     id: tuple[str, ...] = ()
     strata: tuple[str, ...] = ()
     cluster: str | None = None
+    has_pilot: bool = False
 
     @property
     def unit(self) -> str:

@@ -1,6 +1,7 @@
 """One file, whatever its format: its columns, and how a row in it is named."""
 
 import difflib
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ import polars as pl
 
 from ppi_cli.errors import InputError
 from ppi_cli.reading.files.failures import quoted
+from ppi_cli.reading.files.keys import DEFUSED
 
 UNNAMED = "column_"
 LISTED_COLUMNS = 20
@@ -135,7 +137,7 @@ class Source(ABC):
 
 def folded(name: str) -> str:
     """A column name without the differences that do not count."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return unicodedata.normalize("NFC", re.sub(DEFUSED, r"\1", name.strip()).casefold())
 
 
 def column_names(cells: Sequence[str]) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ def text_of(cells: pl.Series) -> pl.Series:
     """Lists and records become JSON, and bytes hexadecimal."""
     if cells.dtype.is_nested():
         texts = [
-            None if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
+            None if cell is None else json.dumps(cell, ensure_ascii=False, default=_spelled)
             for cell in cells.to_list()
         ]
         return pl.Series(cells.name, texts, dtype=pl.String)
@@ -26,6 +26,10 @@ def text_of(cells: pl.Series) -> pl.Series:
         return as_text(cells)
     except pl.exceptions.ComputeError:
         return cells.bin.encode("hex")
+
+
+def _spelled(value: object) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)
 
 
 def as_one_type(parts: Sequence[pl.Series]) -> pl.Series:
@@ -47,8 +51,18 @@ def typed(cells: pl.Series) -> pl.Series:
     return cells == "true" if cells.str.contains(TRUTH).all() else cells
 
 
-def defused(cells: pl.Series) -> pl.Series:
-    """Text, behind an apostrophe where a spreadsheet would run it as a formula."""
-    text = text_of(cells)
+def for_json(cells: pl.Series) -> pl.Series:
+    """JSON has no bytes, at any depth."""
+    return text_of(cells) if _holds_bytes(cells.dtype) else cells
+
+
+def _holds_bytes(dtype: object) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_holds_bytes(field.dtype) for field in dtype.fields)
+    return _holds_bytes(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else dtype == pl.Binary
+
+
+def defused(text: pl.Series) -> pl.Series:
+    """The text, behind an apostrophe where a spreadsheet would run it as a formula."""
     runs = text.str.contains(f"^{FORMULA_START.pattern}") & ~text.str.contains(f"^{SIGNED_NUMBER.pattern}$")
-    return ("'" + text).zip_with(runs.fill_null(False), text).alias(cells.name)
+    return ("'" + text).zip_with(runs.fill_null(False), text)

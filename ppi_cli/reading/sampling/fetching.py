@@ -24,7 +24,8 @@ COPYING = pl.CompatLevel.oldest()
 class Chosen:
     """The rows in the order of the draw, with those of a cluster together."""
 
-    columns: list[pl.Series]
+    # By name; a series itself cannot be called * or ^a$, which Polars reads as patterns.
+    columns: dict[str, pl.Series]
     chances: Floats
     # Whether the files held everything as text, so that types are still to be told.
     is_text: bool
@@ -66,7 +67,7 @@ def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
                 )
     place = by_unit[np.searchsorted(units, np.concatenate(found))]
     order = np.argsort(place, kind="stable")
-    columns = [_joined(pieces, name).gather(order) for name in dict.fromkeys(names.values())]
+    columns = {name: _joined(pieces, name).gather(order) for name in dict.fromkeys(names.values())}
     is_text = not all(source.columnar for source in pool.sources)
     return Chosen(columns, draw.chances[place[order]], is_text, [places[index] for index in order])
 
@@ -95,4 +96,4 @@ def _joined(pieces: list[dict[str, pl.Series]], name: str) -> pl.Series:
         piece[name] if name in piece else pl.repeat(None, length, eager=True)
         for piece, length in zip(pieces, lengths, strict=True)
     ]
-    return as_one_type(parts).alias(name)
+    return as_one_type(parts)

@@ -16,7 +16,7 @@ from ppi_cli.request import Columns
 
 
 def read_pilot(files: Files, request: SampleRequest) -> tuple[Pilot, Keys]:
-    """The pilot, which `files` holds as its labeled files, and the fingerprint of each of its strata."""
+    """The pilot, and the fingerprint of each of its strata."""
     assert request.label is not None
     predictions = (request.prediction,) if request.prediction else ()
     # A pilot of only ids and labels gets the rest from the pool.
@@ -24,7 +24,9 @@ def read_pilot(files: Files, request: SampleRequest) -> tuple[Pilot, Keys]:
         source.find(name) for source in files.labeled for name in (*predictions, *request.strata)
     )
     data = load(
-        replace(files, mixed=files.labeled, labeled=[], unlabeled=files.mixed if joins else []),
+        replace(
+            files, mixed=files.labeled or files.mixed, labeled=[], unlabeled=files.mixed if joins else []
+        ),
         Columns(
             request.label, predictions, request.positive, id=request.id if joins else (), by=request.strata
         ),

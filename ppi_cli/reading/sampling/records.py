@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -13,7 +13,7 @@ from ppi_cli.reading.files.text import blocks
 Record = dict[str, Any]
 
 
-def extended_records(places: Sequence[tuple[Source, int]], added: pl.DataFrame) -> bytes:
+def extended_records(places: Sequence[tuple[Source, int]], added: Mapping[str, pl.Series]) -> bytes:
     """The record at each place, with that row of the added columns."""
     wanted = defaultdict(list)
     for source, line in sorted(places, key=lambda place: place[1]):
@@ -24,8 +24,8 @@ def extended_records(places: Sequence[tuple[Source, int]], added: pl.DataFrame) 
         for line, record in zip(lines, _records(source, lines), strict=True)
     }
     texts = (
-        json.dumps(_with(records[place], extra), ensure_ascii=False) + "\n"
-        for place, extra in zip(places, added.iter_rows(named=True), strict=True)
+        json.dumps(_with(records[place], dict(zip(added, cells, strict=True))), ensure_ascii=False) + "\n"
+        for place, *cells in zip(places, *added.values(), strict=True)
     )
     # Half a surrogate pair goes back to the escape that it was read from.
     return "".join(texts).encode(errors="backslashreplace")

@@ -31,10 +31,10 @@ class Sample:
 
 
 def take_sample(files: Files, request: SampleRequest, sheet_format: SheetFormat) -> Sample:
-    """The pool is the mixed files, and the pilot, if there is one, the labeled files."""
+    """The pool is the mixed files. A pilot is the labeled files or, without any, the pool's own labels."""
     pool = Candidates(files.mixed, request, files.runner)
     pilot, pilot_strata = (
-        read_pilot(files, request) if files.labeled else (None, np.zeros(0, dtype=np.uint64))
+        read_pilot(files, request) if request.has_pilot else (None, np.zeros(0, dtype=np.uint64))
     )
     survey = Survey(pool, _error_curve(pool, request, pilot), files.scratch)
     if not files.inputs.drop_missing:

@@ -17,8 +17,12 @@ def _scan(path: str) -> pl.LazyFrame:
 
 def floor(path: str, *columns: str) -> None:
     """Import what `ppi` imports, and have Polars sum the columns."""
-    for library in ("scipy.special", "typer", "rich.console"):
+    for library in ("scipy.special", "rich.console"):
         import_module(library)
+    # Typer imports part of itself only once it parses an argument.
+    typer = import_module("typer")
+    (app := typer.Typer()).command()(lambda path: None)
+    app([path], standalone_mode=False)
     print(_scan(path).select(pl.col(*columns).sum()).collect(engine="streaming"))
 
 

@@ -1,7 +1,7 @@
 """The settings of the coverage study, and the measurement of one of them."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -47,12 +47,14 @@ class Outcome:
     width: float
 
 
-def measure(setting: Setting, n_studies: int, seed: int) -> dict[str, dict[str, Outcome]]:
+def measure(
+    setting: Setting, n_studies: int, seed: int, levels: Iterable[str] = LEVELS
+) -> dict[str, dict[str, Outcome]]:
     """By level, then for "auto", "labels" and, if it can take the setting, "published"."""
     rng = np.random.default_rng([seed, zlib.crc32(setting.name.encode())])
     question, design, term = setting.question, setting.design, setting.population.term
     per_chunk = max(CHUNK_ROWS // (setting.n + setting.n_unlabeled), 1)
-    found: dict[str, dict[str, list[Trials]]] = {level: {} for level in LEVELS}
+    found: dict[str, dict[str, list[Trials]]] = {level: {} for level in levels}
     truths = []
     for start in range(0, n_studies, per_chunk):
         size = min(per_chunk, n_studies - start)
@@ -66,8 +68,10 @@ def measure(setting: Setting, n_studies: int, seed: int) -> dict[str, dict[str, 
         for name, asked in questions.items():
             study = Study(labeled, pool, declares_design=design != PLAIN, finite_population=design.finite)
             result = attempt(study, asked)
-            for level, statement in LEVELS.items():
-                method, alone = trials(study, result, statement, 1 + len(labeled.rows.numeric) * bool(term))
+            for level in found:
+                method, alone = trials(
+                    study, result, LEVELS[level], 1 + len(labeled.rows.numeric) * bool(term)
+                )
                 found[level].setdefault(name, []).append(method)
                 if name == "auto":
                     found[level].setdefault("labels", []).append(alone)

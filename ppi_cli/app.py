@@ -1,6 +1,7 @@
 """The `ppi` command: the one place where errors become messages and exit codes."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -23,6 +24,7 @@ from ppi_cli.output.text import plain
 
 # A shell reports a process that a signal ended as this plus the signal's number.
 SIGNALLED = 128
+OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -57,6 +59,8 @@ def _ppi(
 def main() -> None:
     # Polars keeps the other cores busy, and blocks are too small for BLAS to gain from threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting at the usual pace spends a fifth of a short run looking for cycles among new modules.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     # Unwind as for Ctrl-C, so that temporary files are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(SIGNALLED + number))
     try:
@@ -70,6 +74,7 @@ def main() -> None:
         code = _refuse(f"{error}. {remedy}".strip(), InputError.exit_code)
     except KeyboardInterrupt:
         code = SIGNALLED + signal.SIGINT
+    gc.freeze()  # nor is a last collection needed
     sys.exit(code)
 
 

@@ -10,7 +10,7 @@ from ppi_cli.inference.rows import Rows
 from ppi_cli.inference.segments import Segments
 
 # A block of this many numbers stays in the processor's cache between operations.
-BLOCK_CELLS = 2**16
+BLOCK_CELLS = 2**17
 # Below this many rows a block spends more time in calls than in arithmetic.
 MIN_BLOCK_ROWS = 2_048
 # Merging into a long list of clusters costs more than missing the cache, so it is done less often.

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from ppi_cli.errors import InputError, NotEstimableError
 from ppi_cli.inference.rows import Labeled
@@ -104,7 +104,7 @@ def load(files: Files, columns: Columns, allowed: Allowed, *, folds_again: bool 
     frame = combined(frames, layout)
     encoder = Encoder.of(layout, columns, frame)
     labeled = to_labeled(encoder, frame)
-    spool = files.scratch / "rows.spool" if folds_again else None
+    spool = Path(mkdtemp(dir=files.scratch)) if folds_again else None
     pool = FilePool(pool_parts, cleaner, encoder, labeled.rows.none(), files.runner, on_first_pass, spool)
     keys = encoder.strata.keys()
     cells = [keys[stratum][: layout.n_cell_keys] for stratum in encoder.strata_of_cells.starts.tolist()]

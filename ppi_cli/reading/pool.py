@@ -5,11 +5,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Generic, Self
 
 import numpy as np
 
+from ppi_cli.inference.arrays import Array
 from ppi_cli.inference.rows import HeldPool, Rows, SummaryT
 from ppi_cli.reading.cleaning import Cleaner
 from ppi_cli.reading.encoding import Coded, Encoder
@@ -59,7 +61,7 @@ class _Reader:
 class FilePool:
     """Streams the files on every fold, unless the rows fit in memory or were saved from parsed text.
 
-    With a `spool`, text is parsed at most twice however many folds there are.
+    With a `spool` folder, text is parsed at most twice however many folds there are.
     """
 
     def __init__(
@@ -74,11 +76,10 @@ class FilePool:
     ) -> None:
         self._parts, self._runner, self._on_first_pass = parts, runner, on_first_pass
         self._reader = _Reader(cleaner, encoder, no_rows)
-        self._spool = None if all(part.source.columnar for part in parts) else spool
-        was_parsed = bool(encoder.layout.id) or any(part.role is Role.MIXED for part in parts)
-        self._spools_next = was_parsed or len(no_rows.columns) <= NARROW_COLUMNS
+        self._spool = spool
+        self._saves_at_once = bool(encoder.layout.id) or len(no_rows.columns) <= NARROW_COLUMNS
         self._leading: HeldPool | None = None
-        self._has_passed = self._is_spooled = False
+        self._has_passed = False
 
     def fold(self, summarise: Callable[[Rows], SummaryT]) -> SummaryT:
         reader = self._reader
@@ -106,20 +107,21 @@ class FilePool:
             rows = self._reader.no_rows
             if batches:
                 joined = {
-                    name: np.concatenate([batch[name] for batch in batches])[:n_rows] for name in batches[0]
+                    name: _first(n_rows, [batch.pop(name) for batch in batches]) for name in list(batches[0])
                 }
                 rows = self._reader.encoder.rows(joined)[0]
             self._leading = HeldPool(rows, is_whole=n_read <= n_rows)
         return self._leading
 
     def _batches(self) -> Iterator[Rows]:
-        if self._spool and self._is_spooled:
-            yield from _unspooled(self._spool)
-            return
         tally = Tally()
-        batches = (rows for part in self._parts for rows in self._reader.rows(part, tally))
-        yield from _spooling(batches, self._spool) if self._spool and self._spools_next else batches
-        self._is_spooled, self._spools_next = self._spools_next, True
+        for index, part in enumerate(self._parts):
+            batches = self._reader.rows(part, tally)
+            was_parsed = self._has_passed or part.role is Role.MIXED
+            if self._spool and not part.source.columnar and (was_parsed or self._saves_at_once):
+                saved = self._spool / f"{index}.rows"
+                batches = _restored(saved) if saved.exists() else _saving(batches, saved)
+            yield from batches
         self._passed(tally)
 
     def _passed(self, tally: Tally) -> None:
@@ -128,14 +130,24 @@ class FilePool:
             self._on_first_pass(tally)
 
 
-def _spooling(batches: Iterable[Rows], path: Path) -> Iterator[Rows]:
+def _first(n_rows: int, parts: list[Array]) -> Array:
+    """A copy, so that the batches can be freed."""
+    return np.concatenate(
+        [
+            part[: max(n_rows - start, 0)]
+            for part, start in zip(parts, accumulate(map(len, parts), initial=0), strict=False)
+        ]
+    )
+
+
+def _saving(batches: Iterable[Rows], path: Path) -> Iterator[Rows]:
     with path.open("wb") as file:
         for rows in batches:
             pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
             yield rows
 
 
-def _unspooled(path: Path) -> Iterator[Rows]:
+def _restored(path: Path) -> Iterator[Rows]:
     with path.open("rb") as file:
         while file.peek(1):
             yield pickle.load(file)

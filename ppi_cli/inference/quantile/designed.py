@@ -15,7 +15,7 @@ from ppi_cli.inference.matrix import Matrix, numeric_block
 from ppi_cli.inference.mean.corrected import CorrectedMeans, studentised
 from ppi_cli.inference.quantile.candidates import bounded_ends, candidates_of, runs_backwards
 from ppi_cli.inference.quantile.selection import ROUNDING, predicted_quantiles
-from ppi_cli.inference.quantile.steps import Steps
+from ppi_cli.inference.quantile.steps import TIE_DIGITS, Steps
 from ppi_cli.inference.result import Result
 from ppi_cli.inference.rows import Rows
 from ppi_cli.inference.study import Study
@@ -48,7 +48,12 @@ def designed_quantiles(study: Study, levels: Floats) -> Result:
     first_rung = 1 + len(RUNGS) * np.arange(cuts[0, :, :, 0].size).reshape(n_predictions, -1).T
 
     def shares(step: Ints) -> tuple[Corrected, Corrected]:
-        rung = np.abs(rung_shares - label_share[step][:, None, :, None]).argmin(axis=3).swapaxes(1, 2)
+        rung = (
+            np.abs(rung_shares - label_share[step][:, None, :, None])
+            .round(TIE_DIGITS)
+            .argmin(axis=3)
+            .swapaxes(1, 2)
+        )
         below = (candidates.places[0][:, None] <= cells.spread(step)).astype(float)
         return means.of(below, first_rung + rung, np.ones(cells.size))
 

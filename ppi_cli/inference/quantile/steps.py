@@ -12,6 +12,8 @@ from ppi_cli.inference.segments import Segments, sort_codes
 
 # About how many operations a row saves when its cell is sorted in one call, not searched row by row.
 SEARCH_COST = 12
+# Shares that agree to this many digits are tied, so rounding error in weights decides nothing.
+TIE_DIGITS = 10
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ class Steps:
         last = np.maximum(self.cells.stops[cell] - 2, start)
         above = first_true(lambda step: cumulative[step] >= target, start, last)
         below = np.maximum(above - 1, start)
-        return np.where(target - cumulative[below] <= cumulative[above] - target, below, above)
+        return np.where(
+            np.round(2 * target - cumulative[below] - cumulative[above], TIE_DIGITS) <= 0, below, above
+        )
 
 
 @dataclass(frozen=True)

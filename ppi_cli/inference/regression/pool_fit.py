@@ -15,7 +15,7 @@ from ppi_cli.inference.rows import HeldPool, Rows
 from ppi_cli.inference.study import Study
 
 # A fit to this many leading rows is near enough that one pass over the rest usually suffices.
-LEADING_ROWS = 2**18
+LEADING_ROWS = 250_000
 MOST_PASSES = 25
 # A step is measured by its squared length in standard deviations of one row, which is also about the
 # error left after taking it. This much over √n leaves a thousandth of the labeled standard error.

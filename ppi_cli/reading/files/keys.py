@@ -15,7 +15,9 @@ TIMESTAMP = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:(\
 # A sample sheet puts an apostrophe before text that a spreadsheet would run, and may come back with it.
 DEFUSED = r"^'+\s*([-+=@])"
 # Most keys need no respelling, and this one search shows it.
-MAY_NEED_RESPELLING = r"^[\s']|\s$|[^\x00-\x7f]|^(?i:true|false)$|^-0$|^-?[0-9]+(?:\.|[eE][+-]|-[0-9-]{5}[ T])"
+MAY_NEED_RESPELLING = (
+    r"^[\s']|\s$|[^\x00-\x7f]|^(?i:true|false)$|^-0$|^-?[0-9]+(?:\.|[eE][+-]|-[0-9-]{5}[ T])"
+)
 # Past this, a float's shortest spelling is no longer the integer that it holds.
 EXACT_INTEGERS = 2**53
 

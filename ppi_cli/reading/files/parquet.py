@@ -7,19 +7,23 @@ from typing import ClassVar
 
 import polars as pl
 
-from ppi_cli.reading.files.failures import reading
 from ppi_cli.reading.files.fields import ROW
+from ppi_cli.reading.files.parsing import map_ahead
 from ppi_cli.reading.files.source import File, Request, Source
 
 PARQUET_MAGIC = b"PAR1"
+# A slice holds this many cells, unless that would cut the usual page of values into several
+# parts, each of which decompresses it whole.
+SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**21, 2**17, 2**24
+BATCHES_PER_SLICE = 4
 
 
 @dataclass(eq=False)
 class ParquetSource(Source):
     """`ROW` counts the rows of the whole file from 1."""
 
-    offset: int = 0
-    length: int | None = None
+    offset: int
+    length: int
 
     columnar: ClassVar[bool] = True
 
@@ -27,29 +31,29 @@ class ParquetSource(Source):
         return f"{self.name}, row {row}"
 
     def split(self, rows: int) -> list[Source]:
-        with reading(self.name):
-            length = (
-                _scan(self.file).select(pl.len()).collect().item() if self.length is None else self.length
-            )
-        parts = max(round(length / rows), 1)
-        edges = [self.offset + length * part // parts for part in range(parts + 1)]
+        parts = max(round(self.length / rows), 1)
+        edges = [self.offset + self.length * part // parts for part in range(parts + 1)]
         return [replace(self, offset=start, length=stop - start) for start, stop in pairwise(edges)]
 
     def cells(self, request: Request) -> Iterator[pl.DataFrame]:
         columns = [pl.nth(position).alias(str(position)) for position in request.positions or [0]]
-        query = _scan(self.file).select(columns).slice(self.offset, self.length)
-        if request.not_null is not None:
-            query = query.with_row_index(ROW, self.offset + 1).filter(_has_value(str(request.not_null)))
-            for batch in _stream(query, request.batch_rows):
-                yield batch.cast({ROW: pl.Int64})
-            return
-        first = self.offset + 1
-        for batch in _stream(query, request.batch_rows):
-            rows = pl.int_range(first, first + batch.height, eager=True).alias(ROW)
-            blank = self._blank(batch, first - 1)
-            batch.insert_column(0, rows)
-            yield batch if blank is None else batch.filter(~blank)
-            first += len(rows)
+        scan, stop = _scan(self.file), self.offset + self.length
+        scan.collect_schema()  # so that the footer is parsed once, not for every slice
+        step = max(SLICE_CELLS // len(columns), min(PAGE_ROWS, WIDE_SLICE_CELLS // len(columns)))
+        step = min(step, BATCHES_PER_SLICE * request.batch_rows)
+
+        def read_slice(start: int) -> pl.DataFrame:
+            rows = scan.slice(start, min(step, stop - start))
+            if request.not_null is not None:
+                return _with_value(rows, columns, request.not_null, start)
+            frame = rows.select(columns).collect()
+            blank = self._blank(frame, start)
+            frame.insert_column(0, pl.int_range(start + 1, start + 1 + frame.height, eager=True).alias(ROW))
+            return frame if blank is None else frame.filter(~blank)
+
+        # Polars' own streaming reads far ahead of a slow consumer; one slice ahead keeps memory flat.
+        for frame in map_ahead(read_slice, iter(range(self.offset, stop, step)), workers=1, eager=1):
+            yield from frame.iter_slices(request.batch_rows)
 
     def _blank(self, batch: pl.DataFrame, offset: int) -> pl.Series | None:
         """The rows that are null throughout, if any. Unused columns are read only while there is doubt."""
@@ -66,16 +70,22 @@ class ParquetSource(Source):
 
 
 def open_parquet(file: File) -> ParquetSource:
-    return ParquetSource(file, tuple(_scan(file).collect_schema()))
+    scan = _scan(file)
+    return ParquetSource(file, tuple(scan.collect_schema()), 0, _n_rows(scan))
 
 
 def _scan(file: File) -> pl.LazyFrame:
     return pl.scan_parquet(file.path, glob=False, hive_partitioning=False, credential_provider=None)
 
 
-def _has_value(name: str) -> pl.Expr:
-    return pl.col(name).is_not_null()
+def _n_rows(scan: pl.LazyFrame) -> int:
+    return scan.select(pl.len()).collect().item()
 
 
-def _stream(query: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
-    yield from query.collect_batches(chunk_size=rows)
+def _with_value(rows: pl.LazyFrame, columns: list[pl.Expr], position: int, start: int) -> pl.DataFrame:
+    """The rows that have a value at `position`. Where there are none, no other column is read."""
+    wanted = rows.select(pl.nth(position).is_not_null()).collect().to_series()
+    if not wanted.any():
+        return pl.DataFrame()
+    numbers = (wanted.arg_true().cast(pl.Int64) + start + 1).alias(ROW)
+    return rows.select(columns).collect().filter(wanted).insert_column(0, numbers)

@@ -1,10 +1,11 @@
-"""Parsing blocks of text on several threads, in order and in flat memory."""
+"""Parsing blocks of a file on several threads, in order and in flat memory."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain, islice
+from typing import TypeVar
 
 import polars as pl
 
@@ -17,6 +18,7 @@ MAX_PARSERS = 3
 # returning it to the system. That saves a page fault for every 4 KiB read: a seventh of the time.
 REUSED_BYTES = 30 * 2**20
 
+Item, Done = TypeVar("Item"), TypeVar("Done")
 Parsed = tuple[pl.DataFrame, int]
 
 
@@ -25,7 +27,7 @@ def parse_in_order(
 ) -> Iterator[pl.DataFrame]:
     """Apply `parse`, which gives a block's rows and its count of lines, and number rows through the file."""
     try:
-        with closing(_map_ahead(parse, texts)) as parsed:
+        with closing(map_ahead(parse, texts, min(pl.thread_pool_size(), MAX_PARSERS), eager=2)) as parsed:
             for frame, lines in parsed:
                 frame.replace_column(frame.get_column_index(ROW), frame[ROW] + lines_before)
                 yield frame
@@ -34,19 +36,23 @@ def parse_in_order(
         raise RowError(error.row + lines_before, error.problem) from None
 
 
-def _map_ahead(parse: Callable[[bytes], Parsed], texts: Iterator[bytes]) -> Generator[Parsed, None, None]:
-    # Small files, and readers that want only the leading rows, never pay for threads.
-    yield from map(parse, islice(texts, 2))
-    following = next(texts, None)
-    if following is None:
+def map_ahead(
+    work: Callable[[Item], Done], items: Iterator[Item], workers: int, eager: int
+) -> Generator[Done, None, None]:
+    """`map`, with threads working ahead after the first `eager` items.
+
+    So small files, and readers that want only the leading rows, never pay for threads.
+    """
+    yield from map(work, islice(items, eager))
+    following = list(islice(items, 1))
+    if not following:
         return
     bytes(REUSED_BYTES)
-    parsers = min(pl.thread_pool_size(), MAX_PARSERS)
-    with ThreadPoolExecutor(parsers) as pool:
-        pending: deque[Future[Parsed]] = deque()
-        for text in chain([following], texts):
-            pending.append(pool.submit(parse, text))
-            if len(pending) > parsers:
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[Done]] = deque()
+        for item in chain(following, items):
+            pending.append(pool.submit(work, item))
+            if len(pending) > workers:
                 yield pending.popleft().result()
-        for future in pending:
-            yield future.result()
+        while pending:
+            yield pending.popleft().result()

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import shutil
+import signal
 import stat
 import sys
 import tempfile
@@ -57,6 +58,9 @@ def find_files(path_lists: Sequence[Sequence[str]], scratch: Path) -> list[list[
 
 def _spool(name: str, stream: IO[bytes], scratch: Path) -> File:
     """Copy a stream that can be read only once."""
+    if hasattr(signal, "siginterrupt"):
+        # Polars installs a Ctrl-C handler that restarts a waiting read, which would then never end.
+        signal.siginterrupt(signal.SIGINT, True)
     with reading(name), tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
         shutil.copyfileobj(stream, copy)
     return File(name, Path(copy.name).absolute(), spooled=True)

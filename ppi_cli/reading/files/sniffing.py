@@ -22,9 +22,16 @@ def sniff(sources: Sequence[Source], column: str) -> Kind | None:
 
     A column that is mostly numbers is NUMBER, so that reading it names the odd cell.
     """
-    values = _leading(sources, column)
-    if values.is_empty():
+    found = [values for values in _leading(sources, column) if len(values)]
+    if not found:
         return None
+    if all(
+        values.dtype.is_numeric()
+        or values.cast(pl.String).cast(pl.Float64, strict=False).count() == len(values)
+        for values in found
+    ):
+        return Kind.NUMBER
+    values = _spelled(found)
     numeric = looks_numeric(values)
     if (numeric | values.str.to_lowercase().is_in(list(TRUTH_WORDS))).all():
         return Kind.NUMBER
@@ -33,20 +40,22 @@ def sniff(sources: Sequence[Source], column: str) -> Kind | None:
 
 def leading_values(sources: Sequence[Source], column: str) -> list[str]:
     """The distinct values among those that `sniff` sees, in order of appearance."""
-    return _leading(sources, column).unique(maintain_order=True).to_list()
+    return _spelled(_leading(sources, column)).unique(maintain_order=True).to_list()
 
 
-def _leading(sources: Sequence[Source], column: str) -> pl.Series:
-    holders = islice((source for source in sources if source.find(column) is not None), LEADING_SOURCES)
-    return pl.concat([pl.Series([], dtype=pl.String), *(_first_values(source, column) for source in holders)])
+def _spelled(found: Sequence[pl.Series]) -> pl.Series:
+    return pl.concat([pl.Series([], dtype=pl.String), *map(canonical, found)])
 
 
-def _first_values(source: Source, column: str) -> pl.Series:
-    """Labels may be sparse, so the search goes on until there are enough values to judge by."""
-    values = pl.Series([], dtype=pl.String)
-    batches = read(source, [Field("value", column, Kind.CLASS)], batch_rows=BATCH_ROWS)
-    for batch in islice(batches, LEADING_BATCHES):
-        values.append(canonical(batch["value"].drop_nulls()))
-        if len(values) >= ENOUGH_VALUES:
-            break
-    return values
+def _leading(sources: Sequence[Source], column: str) -> list[pl.Series]:
+    """Labels may be sparse, so in each file the search goes on until there are enough values to judge by."""
+    found = []
+    for source in islice((source for source in sources if source.find(column) is not None), LEADING_SOURCES):
+        n_values = 0
+        for batch in islice(
+            read(source, [Field("value", column, Kind.CLASS)], batch_rows=BATCH_ROWS), LEADING_BATCHES
+        ):
+            found.append(batch["value"].drop_nulls())
+            if (n_values := n_values + len(found[-1])) >= ENOUGH_VALUES:
+                break
+    return found

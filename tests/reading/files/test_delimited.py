@@ -35,7 +35,7 @@ LONG = "g,y,note\n" + "".join(f"a,{row},ok\n" for row in range(500))
         'g, y, note\n"a", "1.5", "p, q"\n"b" , "", he said "no"\n"c", -2, "two\nlines"\n',
         'g,y,note\na,"1,5",x\nb,,x\nc,-2,\n',
         "g;y;size, in cm, rounded\na;1,5;1\nb;;2\nc;-2;3\n",
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         zstandard.compress(CLEAN[:12].encode()) + zstandard.compress(CLEAN[12:].encode()),
     ],
 )

@@ -1,0 +1,95 @@
+"""The fold on a real Dask cluster, which listens on the loopback address only."""
+
+import os
+import socket
+import sys
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin
+from numpy.testing import assert_allclose
+
+from ppi_cli.reading import cluster as runner
+from tests.studies import COMMANDS, YF, numbers, study
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    settings = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=settings
+    ) as started:
+        yield started
+
+
+@pytest.fixture
+def on_cluster(cluster, monkeypatch):
+    monkeypatch.setattr(runner, "ROWS_PER_TASK", 400)
+    monkeypatch.setattr("ppi_cli.inference.regression.pool_fit.LEADING_ROWS", 500)
+    return "--scheduler", cluster.scheduler_address
+
+
+@pytest.mark.parametrize("command", ["mean", "quantile", "logistic", "compare"])
+def test_results_equal_the_local_ones(ppi, save, on_cluster, command):
+    columns = study(command) | {
+        "item": np.arange(2000) % 450,
+        "g": np.char.add("g", (np.arange(2000) % 2).astype(str)),
+    }
+    columns["f"][[5, 1500]] = np.nan
+    flags = *COMMANDS[command], save(columns), "--cluster", "item", "--by", "g", "--drop-missing"
+    local, remote = ppi.result(*flags), ppi.result(*flags, *on_cluster)
+    assert_allclose(numbers(remote["estimates"]), numbers(local["estimates"]), rtol=1e-9)
+    assert (remote["n_labeled"], remote["n_unlabeled"], remote["n_dropped"]) == (199, 1799, 2)
+
+
+def test_bad_input_met_by_a_worker_is_located(ppi, save, on_cluster):
+    columns = study()
+    columns["f"][1700] = np.inf
+    assert "rows.parquet, row 1701" in ppi.refusal(2, "mean", save(columns), *YF, *on_cluster)
+
+
+def test_a_worker_lost_mid_run_is_retried_and_not_counted_twice(ppi, save, cluster, on_cluster, tmp_path):
+    marker = tmp_path / "died"
+
+    class DiesOnce(WorkerPlugin):
+        """Ends the worker that first finishes a part of the pool, before it can hand the summary over."""
+
+        def setup(self, worker):
+            self.finished = 0
+
+        def transition(self, key, start, finish, **details):
+            self.finished += finish == "memory"
+            if self.finished == 4 and not marker.exists():
+                marker.touch()
+                os._exit(1)
+
+    command = "mean", save(study(n_unlabeled=5800)), *YF
+    with Client(cluster, set_as_default=False) as client:
+        client.register_plugin(DiesOnce(), name="dies-once")
+        remote = ppi.result(*command, *on_cluster)
+    assert marker.exists()
+    assert (remote["n_labeled"], remote["n_unlabeled"]) == (200, 5800)
+    assert_allclose(numbers(remote["estimates"]), numbers(ppi.estimates(*command)), rtol=1e-12)
+
+
+def test_a_file_that_workers_cannot_see_is_named(ppi, save, on_cluster, monkeypatch):
+    path, submit = save(study()), Client.submit
+
+    def submit_without_the_file(*args, **settings):
+        path.rename(hidden := path.with_suffix(".hidden"))
+        (future := submit(*args, **settings)).exception()
+        hidden.rename(path)
+        return future
+
+    monkeypatch.setattr(Client, "submit", submit_without_the_file)
+    assert f"a worker cannot see {path}" in ppi.refusal(2, "mean", path, *YF, *on_cluster)
+
+
+def test_an_unreachable_scheduler_and_a_missing_extra_are_clear(ppi, save, monkeypatch):
+    monkeypatch.setattr(runner, "CONNECT_SECONDS", 0.3)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        command = "mean", save(study()), *YF, "--scheduler", f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        assert "cannot reach" in ppi.refusal(2, *command)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert 'pip install ".[dask]"' in ppi.refusal(2, *command)

@@ -58,7 +58,7 @@ def finite_sample(
 
 
 def comparison(gaps: list[float], n_items: int, n_studies: int, rng: Rng) -> tuple[float, float]:
-    """How often all pairwise intervals hold together, and how often the best set holds the best (the last)."""
+    """How often all pairwise intervals hold together, and the best set holds the best (the last)."""
     shape = n_studies, len(gaps), 10 * n_items
     signal = (
         rng.standard_normal((n_studies, 1, shape[2])) + rng.standard_normal(shape) + np.array(gaps)[:, None]

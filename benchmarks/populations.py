@@ -138,7 +138,7 @@ def covariates(name: str, count: int, curve: float = 0.0) -> Population:
 def regression(
     name: str, model: str, intercept: float = 0.0, prediction: str = "copied", curve: float = 0.0
 ) -> Population:
-    """The first covariate's coefficient is 0.5. For least squares, `curve` adds its square, which the model omits."""
+    """The first coefficient is 0.5. For least squares, `curve` adds a square that the model omits."""
 
     def draw(noise: Noise) -> Draw:
         first, second, hidden = noise(), _happens(noise, 0.3), noise()

@@ -100,11 +100,11 @@ def scale() -> Iterator[list[object]]:
 
 def breadth(words: list[str]) -> Iterator[list[object]]:
     big, rows = 10**7, table("keyed.parquet", 10**7, keyed)
-    few, many = (
+    few, some, many = (
         table(
             f"keyed-{size}.parquet", size, lambda rng, start, size: keyed(rng, big + start, size), labeled=1
         )
-        for size in (N_LABELED, 100_000)
+        for size in (N_LABELED, 5_000, 100_000)
     )
     parquet, text = pool(7, "parquet"), pool(7, "csv")
     sparse = table("sparse.parquet", big, labeled=N_LABELED / big)
@@ -136,9 +136,9 @@ def breadth(words: list[str]) -> Iterator[list[object]]:
             ppi("ols", *wide_files, covariates=[f"x{index}" for index in range(99)]),
             ppi("ols", *wide_files),
         ),
-        "ols, a covariate with 200 levels": (
-            ppi("ols", many, rows, covariates=[*COVARIATES, "level"]),
-            ppi("ols", many, rows),
+        "ols, a covariate with 200 levels, 5,000 labeled rows": (
+            ppi("ols", some, rows, covariates=[*COVARIATES, "level"]),
+            plain["ols"],
         ),
         **{
             f"{command}, 100,000 labeled rows": (ppi(command, many, rows), plain[command])

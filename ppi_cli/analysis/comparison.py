@@ -32,8 +32,8 @@ def _levels(analysis: Analysis) -> list[str]:
     levels, n_groups = sorted({key[-1] for key in keys}, key=by_value), len({key[:-1] for key in keys})
     if len(levels) > MAX_COMPARED or n_groups * len(levels) ** 2 > MAX_SUMMARY_CELLS:
         raise InputError(
-            f"--between {analysis.data.columns.between} has {len(levels):,} levels in {n_groups:,} groups; the "
-            f"limits are {MAX_COMPARED} levels, and {MAX_SUMMARY_CELLS:,} for groups × levels²."
+            f"--between {analysis.data.columns.between} has {len(levels):,} levels in {n_groups:,} groups; "
+            f"the limits are {MAX_COMPARED} levels, and {MAX_SUMMARY_CELLS:,} for groups × levels²."
         )
     return levels
 

@@ -24,7 +24,8 @@ REMEDIES = {
     "no-convergence": "Look for extreme values, or use fewer terms.",
     "constant-label": "Give the possible range with --bounds (for a mean), or label more rows.",
     "samples-differ": "If the rows to label were chosen by design, declare it with --label-prob, --strata or "
-    "--weight, or give the sheet that ppi sample wrote too. To go on regardless, pass --assume-same-population.",
+    "--weight, or give the sheet that ppi sample wrote too. To go on regardless, "
+    "pass --assume-same-population.",
     "no-population": "Give all rows of the population, the unlabeled ones too.",
     "overflow": "Rescale the columns.",
     "skewed-labels": "More labels help; a median or a share is less sensitive.",
@@ -52,7 +53,7 @@ def unlabeled_cells(data: Dataset) -> dict[Key, int]:
 
 
 def refuse_from_tally(data: Dataset, findings: Findings) -> None:
-    """Strata and levels that no labeled row has. They explain any other refusal of their cell, so come first."""
+    """Strata and levels that no labeled row has. They explain their cell's other refusals, so come first."""
     position, n_cell_keys = {key: index for index, key in enumerate(data.cells)}, len(data.cells[0])
     strata, levels = defaultdict(list), defaultdict(list)
     for key in data.tally.unlabeled_keys:
@@ -105,7 +106,7 @@ def warn_of_sample(study: Study, data: Dataset, method: Method, uses_pool: bool)
         "few-labels",
         n_units < few,
         lambda cell: (
-            f"with only {n_units[cell]} labeled {unit}, the interval may cover less often than it says{advice}"
+            f"with only {n_units[cell]} labeled {unit}, the interval may cover less often than stated{advice}"
         ),
     )
     if uses_pool:
@@ -116,7 +117,7 @@ def warn_of_sample(study: Study, data: Dataset, method: Method, uses_pool: bool)
         findings.warn(
             "lonely-stratum",
             study.sampling.lonely_strata(),
-            "a stratum has a single labeled row or cluster, so its spread is taken about the overall estimate",
+            "a stratum has one labeled row or cluster, so its spread is taken about the overall estimate",
         )
 
 

@@ -15,6 +15,7 @@ from ppi_cli.inference.findings import NothingEstimable
 from ppi_cli.inference.study import Study
 from ppi_cli.reading.dataset import Dataset, Files, load
 from ppi_cli.reading.sheet import rounding_notices
+from ppi_cli.reading.sheet import PROBABILITY_COLUMN
 from ppi_cli.report import EstimateReport
 from ppi_cli.request import REGRESSIONS, Columns, Method, Question, Statement
 
@@ -64,7 +65,10 @@ def open_study(data: Dataset, question: Question) -> Study:
     """The study, once it is known that the method can take its size and any design that a sheet records."""
     check_size(data.labeled, question)
     probability = data.labeled.probability
-    is_uniform = probability is None or np.ptp(probability) == 0
+    # A sheet that was drawn uniformly declares nothing, so every method can take it.
+    is_uniform = (
+        probability is not None and data.columns.label_prob == PROBABILITY_COLUMN and np.ptp(probability) == 0
+    )
     flags = [flag for flag in data.columns.design_flags if flag != "--label-prob" or not is_uniform]
     if flags and question.method is not Method.AUTO:
         raise InputError(

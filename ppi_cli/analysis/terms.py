@@ -185,7 +185,8 @@ def _explanations(analysis: Analysis, result: Result, stated: Stated, terms: lis
         if study.unlabeled_share[cell] < 1 - 1 / LITTLE_GAIN:
             reason = f"only {study.unlabeled_share[cell]:.0%} of the rows are unlabeled"
         elif result.wrong_side is not None and np.isfinite(result.wrong_side[cell, term]):
-            reason = f"{result.wrong_side[cell, term]:.0%} of them fall on the wrong side of the {terms[term]} quantile"
+            wrong = result.wrong_side[cell, term]
+            reason = f"{wrong:.0%} of them fall on the wrong side of the {terms[term]} quantile"
         elif result.correlation is not None:
             reason = f"their correlation with the label is {result.correlation[cell, 0]:.2f}"
             reason += ", much of which the covariates may already explain" if len(terms) > 1 else ""
@@ -206,5 +207,5 @@ def _warn_of_open_ends(analysis: Analysis, stated: Stated, estimable: Mask) -> N
             analysis.study.findings.warn(
                 "unbounded-interval",
                 np.isinf(stated.interval[end, :, term]),
-                f"the {level} quantile has no {side} bound; that takes at least {needed:,} randomly chosen labels",
+                f"the {level} quantile has no {side} bound; that takes at least {needed:,} random labels",
             )

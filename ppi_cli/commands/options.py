@@ -24,7 +24,7 @@ START, MODEL, INTERVAL, DESIGN, READING, OUTPUT = (
 
 
 def option(panel: str, metavar: str | None, help_text: str, *flags: str, **settings: Any) -> Any:
-    return typer.Option(*flags, help=help_text, metavar=metavar, rich_help_panel=panel, **settings)
+    return typer.Option(*flags, help=help_text, metavar=metavar or "", rich_help_panel=panel, **settings)
 
 
 class Format(StrEnum):

@@ -50,11 +50,11 @@ def _column_conflicts(columns: Columns, question: Question) -> Iterator[str]:
             if name not in known
         )
     if columns.label in columns.categorical and (columns.positive is not None or question.bounds):
-        yield f"--categorical {columns.label} asks for every class's share, so it takes no --positive or --bounds."
+        yield f"--categorical {columns.label} asks for shares of classes, which take no --positive or --bounds."
     if columns.between in columns.by:
         yield f"'{columns.between}' cannot be given to both --between and --by."
     if question.command in REGRESSIONS and columns.intercept and "intercept" in columns.covariates:
-        yield "A covariate named 'intercept' would clash with the model's own. Pass --no-intercept, or rename it."
+        yield "A covariate named 'intercept' clashes with the model's own. Rename it, or pass --no-intercept."
 
 
 def _method_conflicts(columns: Columns, question: Question) -> Iterator[str]:
@@ -86,7 +86,7 @@ def _target_conflicts(
     inputs: Inputs, columns: Columns, question: Question, statement: Statement
 ) -> Iterator[str]:
     if statement.total and inputs.drop_missing:
-        yield "--drop-missing would shrink --total by the rows it leaves out. Fill in the missing values instead."
+        yield "--drop-missing would shrink --total by the rows it leaves out. Fill in the missing values."
     ratios = [*([] if statement.null is None else [statement.null]), *(statement.joint_null or {}).values()]
     if statement.exponentiate and any(value <= 0 for value in ratios):
         yield "With --exponentiate, --null and --joint-null are ratios above 0; no effect is 1."

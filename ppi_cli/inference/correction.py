@@ -98,7 +98,7 @@ class Correction:
             self._entry_sums = pool.sums[self._entry_stratum] / self._entry_count[:, None]
             self._scatter = by_cell.sum(_scatter(pool.count, pool.sums, pool.squares))
         entry_cell = by_cell.codes[self._entry_stratum]
-        self._entry_order = sort_codes(entry_cell, by_cell.size)
+        self._entry_order = sort_codes(entry_cell, by_cell.size) if by_cell.size > 1 else slice(None)
         self._entry_cells = Segments.of_codes(entry_cell, by_cell.size)
         self.units = Units.of(np.concatenate([study.cells.codes, entry_cell]), by_cell.size, cluster)
         counted = self.sampling.chance < 1 if study.finite_population else np.ones(strata.n_rows, dtype=bool)

@@ -1,7 +1,7 @@
 """A model matrix whose categorical columns stay as codes, so that 200 levels cost little more than 2."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from ppi_cli.inference.segments import Segments
 BLOCK_CELLS = 2**17
 # Below this many rows a block spends more time in calls than in arithmetic.
 MIN_BLOCK_ROWS = 2_048
+# From this many columns on, the half of the work that symmetry saves outweighs a square root.
+WIDE = 16
 # Merging into a long list of clusters costs more than missing the cache, so it is done less often.
 CLUSTERED_BLOCK_CELLS = 2**22
 
@@ -53,6 +55,9 @@ class Matrix:
 
     def gram(self, factor: Floats | None) -> Floats:
         """Σ factor·x·xᵀ."""
+        if not self.codes and factor is not None and self.width >= WIDE and factor.min() >= 0:
+            rooted = self.numeric * np.sqrt(factor)[:, None]
+            return self.strata.products(rooted, rooted)
         scaled = self.numeric if factor is None else self.numeric * factor[:, None]
         head = self.strata.products(self.numeric, scaled)
         if not self.codes:
@@ -74,9 +79,15 @@ class Matrix:
                 gram[:, columns, other_columns], gram[:, other_columns, columns] = table, table.swapaxes(1, 2)
         return gram
 
-    def regrouped(self, order: Ints, runs: Segments) -> "Matrix":
-        codes = tuple(values[order] for values in self.codes)
-        return replace(self, strata=runs, numeric=self.numeric.T[:, order].T, codes=codes)
+    def sums_by(self, bins: Ints, n_bins: int, factor: Floats | None) -> Iterator[Array]:
+        """For each column in turn, Σ factor·x within each bin."""
+        for values in self.numeric.T:
+            yield np.bincount(bins, values if factor is None else values * factor, n_bins)
+        for codes, width, _ in self._categories():
+            totals = np.bincount(
+                np.minimum(codes, width) * np.int64(n_bins) + bins, factor, (width + 1) * n_bins
+            )
+            yield from totals.reshape(width + 1, n_bins)[:width]
 
     def _categories(self) -> Iterator[tuple[Ints, int, slice]]:
         start = self.numeric.shape[1]
@@ -86,7 +97,9 @@ class Matrix:
 
     def _run_and_level(self, codes: Ints, width: int) -> Ints:
         offsets = np.arange(len(self.strata.ids)) * (width + 1)
-        return np.minimum(codes, width) + np.repeat(offsets, self.strata.counts)
+        return np.minimum(codes, width) + (
+            offsets.repeat(self.strata.counts) if len(offsets) > 1 else offsets
+        )
 
     def _by_level(self, codes: Ints, width: int, factor: Floats | None) -> Array:
         n_runs = len(self.strata.ids)
@@ -105,4 +118,6 @@ def block_rows(rows: Rows, shape: Matrix) -> int:
     """Rows to a block: few enough for the cache, and enough to outweigh the summary that each one adds."""
     if rows.cluster is not None:
         return max(CLUSTERED_BLOCK_CELLS // shape.width, MIN_BLOCK_ROWS)
-    return max(BLOCK_CELLS // max(shape.numeric.shape[1], 1), MIN_BLOCK_ROWS, min(shape.width**2, 2**16))
+    return max(
+        BLOCK_CELLS // max(shape.numeric.shape[1], 1), MIN_BLOCK_ROWS, min(sum(shape.widths) ** 2, 2**16)
+    )

@@ -27,6 +27,7 @@ class ClusterSums:
     keys: Keys
     slots: Ints
     stratum: Ints
+    # The count, then each score; an entry is a column, so that each row is updated in one sweep.
     sums: Floats
 
     @classmethod
@@ -35,37 +36,35 @@ class ClusterSums:
         keys = cluster + stratum.astype(np.uint64) * STRATUM_STRIDE
         order = np.argsort(keys)
         runs = Segments.of_changes(keys[order])
-        by_cluster = matrix.regrouped(order, runs)
-        scores = [by_cluster.sums(None if factor is None else factor[order]) for factor in factors]
-        first = order[runs.starts]
-        return cls(
-            keys[first], np.arange(len(first)), stratum[first], np.column_stack([runs.counts, *scores])
-        )
+        bins, first = np.empty_like(order), order[runs.starts]
+        bins[order] = runs.codes
+        scores = [sums for factor in factors for sums in matrix.sums_by(bins, runs.size, factor)]
+        return cls(keys[first], runs.ids, stratum[first], np.array([runs.counts, *scores], dtype=float))
 
     def merge(self, other: Self) -> Self:
-        if not len(self.keys):
-            return other
-        place = np.searchsorted(self.keys, other.keys)
-        known = self.keys.take(place, mode="clip") == other.keys
-        self.sums[self.slots[place[known]]] += other.sums[other.slots[known]]
-        if not known.all():
-            new, size = other.slots[~known], len(self.keys)
-            if size + len(new) > len(self.sums):
+        place, size = np.searchsorted(self.keys, other.keys), len(self.keys)
+        slots = self.slots.take(place, mode="clip")
+        if len(new := np.flatnonzero(self.keys.take(place, mode="clip") != other.keys)):
+            if size + len(new) > self.sums.shape[1]:
                 # Pages that are never written take no memory, so doubling is cheap.
-                self.sums, held = np.empty((2 * (size + len(new)), self.sums.shape[1])), self.sums
-                self.sums[:size] = held[:size]
-            self.sums[size : size + len(new)] = other.sums[new]
-            self.stratum = np.concatenate([self.stratum, other.stratum[new]])
-            self.keys = np.insert(self.keys, place[~known], other.keys[~known])
-            self.slots = np.insert(self.slots, place[~known], size + np.arange(len(new)))
+                self.sums, held = np.zeros((len(self.sums), 2 * (size + len(new)))), self.sums
+                self.sums[:, :size] = held[:, :size]
+            slots[new] = size + np.arange(len(new))
+            self.stratum = np.concatenate([self.stratum, other.stratum[other.slots[new]]])
+            self.keys = np.insert(self.keys, place[new], other.keys[new])
+            self.slots = np.insert(self.slots, place[new], slots[new])
+        destination = np.empty_like(slots)
+        destination[other.slots] = slots
+        for own, added in zip(self.sums, other.sums, strict=True):
+            np.add.at(own, destination, added[: len(slots)])
         return self
 
     def entries(self) -> tuple[Keys, Ints, Floats, Floats]:
         """The cluster, stratum, row count and summed scores of each entry."""
         keys = np.empty_like(self.keys)
         keys[self.slots] = self.keys
-        sums = self.sums[: len(keys)]
-        return keys - self.stratum.astype(np.uint64) * STRATUM_STRIDE, self.stratum, sums[:, 0], sums[:, 1:]
+        sums = self.sums[:, : len(keys)]
+        return keys - self.stratum.astype(np.uint64) * STRATUM_STRIDE, self.stratum, sums[0], sums[1:].T
 
 
 @dataclass

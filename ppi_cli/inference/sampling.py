@@ -31,8 +31,13 @@ class Units:
         return cls(order, runs, Segments.of_codes(cell[first], n_cells), cluster[first])
 
     def sum(self, values: Array) -> Array:
-        ordered = values.take(self.order, axis=0)
-        return ordered if self.runs.size == len(values) else self.runs.sum(ordered)
+        if self.runs.size == len(values):
+            return values.take(self.order, axis=0)
+        # Most units have one entry, so only the others are added up.
+        several, entries = self.runs.only(self.runs.counts > 1)
+        totals = values.take(self.order[self.runs.starts], axis=0)
+        totals[several.ids] = several.reduce(values.take(self.order[entries], axis=0))
+        return totals
 
     def shared(self, values: Array) -> Array:
         """For each entry, the sum over its unit."""

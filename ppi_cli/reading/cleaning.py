@@ -68,7 +68,8 @@ class Cleaner:
         others = [value for value in dict.fromkeys(seen) if value.casefold() != layout.positive.casefold()]
         if len(others) == len(set(seen)):
             raise InputError(
-                f"--positive {layout.positive}: '{layout.label.column}' never has that value. It holds {listed(others)}."
+                f"--positive {layout.positive}: '{layout.label.column}' never has that value. "
+                f"It holds {listed(others)}."
             )
         return replace(self, negative=others[0] if others else None)
 

@@ -22,7 +22,7 @@ TASKS_AHEAD = 4
 
 
 class ClusterRunner(Runner):
-    """Dask reruns the task of a lost worker. Each part's summary is merged once, in the order of the input."""
+    """Dask reruns the task of a lost worker. Each summary is merged once, in the order of the input."""
 
     is_local = False
 
@@ -95,8 +95,8 @@ class ClusterRunner(Runner):
             raise
         except Exception as error:
             raise InputError(
-                f"--scheduler: the cluster at {self._address} failed ({type(error).__name__}: {error}). Its scheduler "
-                f"must stay up, and its machines need ppi {__version__} and enough memory."
+                f"--scheduler: the cluster at {self._address} failed ({type(error).__name__}: {error}). "
+                f"Its scheduler must stay up, and its machines need ppi {__version__} and enough memory."
             ) from None
 
 

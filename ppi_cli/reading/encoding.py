@@ -145,8 +145,9 @@ def _category(
     name, distinct = covariate.name, labeled[covariate.observed.alias].unique()
     if len(distinct) > MAX_LEVELS or len(distinct) == len(labeled) >= ID_LIKE_ROWS:
         raise InputError(
-            f"The covariate '{name}' has {len(distinct):,} levels in {len(labeled):,} labeled rows. The limit is "
-            f"{MAX_LEVELS}, and levels must repeat. If it is an id, leave it out of -x, or give it to --cluster."
+            f"The covariate '{name}' has {len(distinct):,} levels in {len(labeled):,} labeled rows. "
+            f"The limit is {MAX_LEVELS}, and levels must repeat. "
+            "If it is an id, leave it out of -x, or give it to --cluster."
         )
     levels = Vocabulary.of(distinct.to_list()).levels
     if not has_reference:

@@ -77,7 +77,7 @@ class FilePool:
         self._parts, self._runner, self._on_first_pass = parts, runner, on_first_pass
         self._reader = _Reader(cleaner, encoder, no_rows)
         self._spool = spool
-        self._saves_at_once = bool(encoder.layout.id) or len(no_rows.columns) <= NARROW_COLUMNS
+        self._is_narrow = len(no_rows.columns) <= NARROW_COLUMNS
         self._leading: HeldPool | None = None
         self._has_passed = False
 
@@ -117,12 +117,18 @@ class FilePool:
         tally = Tally()
         for index, part in enumerate(self._parts):
             batches = self._reader.rows(part, tally)
-            was_parsed = self._has_passed or part.role is Role.MIXED
-            if self._spool and not part.source.columnar and (was_parsed or self._saves_at_once):
+            if self._spool and self._is_worth_saving(part):
                 saved = self._spool / f"{index}.rows"
                 batches = _restored(saved) if saved.exists() else _saving(batches, saved)
             yield from batches
         self._passed(tally)
+
+    def _is_worth_saving(self, part: Part) -> bool:
+        layout = self._reader.encoder.layout
+        if part.source.columnar:
+            # Reading it again is cheap, but sorting it into groups again is not.
+            return self._is_narrow and bool(layout.keys)
+        return self._is_narrow or self._has_passed or part.role is Role.MIXED or bool(layout.id)
 
     def _passed(self, tally: Tally) -> None:
         if not self._has_passed:

@@ -47,13 +47,12 @@ def test_batch_size_shards_and_format_change_nothing(ppi, save, monkeypatch, tmp
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_sorted_stream_converges_to_the_fit_in_memory(ppi, save, monkeypatch, model):
-    columns = study(model, n_unlabeled=6000)
-    held = numbers(ppi.estimates(*COMMANDS[model], save(columns)))
+@pytest.mark.parametrize("method", ["auto", "ppi++"])
+def test_a_sorted_stream_converges_to_the_fit_in_memory(ppi, save, monkeypatch, model, method):
+    columns, flags = study(model, n_unlabeled=6000), (*COMMANDS[model], "--method", method)
+    held = numbers(ppi.estimates(*flags, save(columns)))
     monkeypatch.setattr(pool_fit, "LEADING_ROWS", 1000)
-    streamed = numbers(
-        ppi.estimates(*COMMANDS[model], save(rows_of(columns, np.argsort(columns["f"])), "sorted.csv"))
-    )
+    streamed = numbers(ppi.estimates(*flags, save(rows_of(columns, np.argsort(columns["f"])), "sorted.csv")))
     assert_allclose(streamed, held, atol=0.002 * np.min(held[:, 2] - held[:, 1]))
 
 

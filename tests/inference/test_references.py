@@ -217,7 +217,7 @@ def test_published_ssls_with_estimated_and_known_means(ppi, save):
     )
 
 
-# From R 4.5.3 and survey 4.5, with `surveyed()` saved as p, h = factor(stratum), size = the rows in h, k = 200:
+# From R 4.5.3 and survey 4.5, with `surveyed()` as p, h = factor(stratum), size = rows in h, k = 200:
 #   s <- svydesign(~1, strata=~h, fpc=~size, data=subset(p, !is.na(stratified)))
 #   svymean(~stratified, s); svymean(~stratified, calibrate(s, ~h+f, colSums(model.matrix(~h+f, p))))
 #   c <- svydesign(~cluster, fpc=~k, data=subset(p, !is.na(clustered)))

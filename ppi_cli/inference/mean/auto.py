@@ -116,7 +116,7 @@ def label_correlation(study: Study) -> Floats | None:
 def _leaning(
     study: Study, corrected: Studentised, labels_only: Studentised
 ) -> tuple[Studentised, Studentised]:
-    """Lengthen the arm on the side of the labels' tail, by as much of their skewness as chance cannot explain.
+    """Lengthen the arm on the side of the labels' tail, by the skewness that chance cannot explain.
 
     A sample that missed the tail has too low a mean, variance and skewness all at once, and its
     residuals show even less of the tail than its labels do.

@@ -80,7 +80,7 @@ def _paired_counts(
 
 
 def _hull(study: Study, candidates: Steps, share: Share, levels: Floats, tail: Tail) -> Ends:
-    """From the first candidate whose share could reach the level, to just past the last that could fall short."""
+    """From the first candidate that could reach the level, to just past the last that could fall short."""
     tails = np.broadcast_to(tail, (study.cells.size, len(levels)))
     first, last = np.empty((2, *tails.shape), dtype=int)
     for index, level in enumerate(levels):

@@ -1,7 +1,7 @@
 """The regression with predictions in place of whatever is unobserved, on labeled rows and on all rows.
 
 Any fit is a valid auxiliary if it is the same on both sides. So where the model has no finite fit to a
-prediction (scores of 1 to 5 in a logistic model, or classes that the terms separate), least squares stands in.
+prediction (scores of 1 to 5 in a logistic model, or separated classes), least squares stands in.
 """
 
 from dataclasses import replace

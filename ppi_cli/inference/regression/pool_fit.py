@@ -15,11 +15,13 @@ from ppi_cli.inference.rows import HeldPool, Rows
 from ppi_cli.inference.study import Study
 
 # A fit to this many leading rows is near enough that one pass over the rest usually suffices.
-LEADING_ROWS = 250_000
+LEADING_ROWS, LEADING_CELLS = 250_000, 2**23
 MOST_PASSES = 25
 # A step is measured by its squared length in standard deviations of one row, which is also about the
 # error left after taking it. This much over √n leaves a thousandth of the labeled standard error.
 NEGLIGIBLE, LARGEST_NEGLIGIBLE = 5e-3, 2e-4
+# For each term. Least squares is exact after any step, which then matters only to its residuals.
+NEGLIGIBLE_IF_LINEAR = 2e-5
 # Rows in memory are cheap to pass over, so their fit goes on to rounding, or until a step this small
 # stops shrinking.
 EXACT, STALLED = 1e-18, 1e-8
@@ -53,8 +55,10 @@ class PoolFitter:
     def __init__(self, study: Study, model: Model, terms: Terms, design: Floats) -> None:
         self.study, self.model, self.terms, self.design = study, model, terms, design
         self.rows = replace(study.labeled.rows, cluster=None)
-        self.leading = study.pool.leading(LEADING_ROWS)
+        self.leading = study.pool.leading(min(LEADING_ROWS, LEADING_CELLS // len(self.rows.columns)))
         negligible = np.minimum(NEGLIGIBLE / np.sqrt(study.n_labeled), LARGEST_NEGLIGIBLE)[:, None]
+        if model.is_linear:
+            negligible = np.maximum(negligible, NEGLIGIBLE_IF_LINEAR * design.shape[1])
         self.tolerance = EXACT if self.leading.is_whole else negligible
 
     def fit(self, start: Floats, linear: Mask, wanted: Mask) -> PoolFit:

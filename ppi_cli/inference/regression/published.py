@@ -1,6 +1,7 @@
 """Regressions as published: two least-squares fits, or the root of the corrected score."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ppi_cli.inference.mean.auto import label_correlation
 from ppi_cli.inference.rank import is_collinear
 from ppi_cli.inference.regression.fitting import Adjustment, Problem, fit, shortened
 from ppi_cli.inference.regression.models import Model
-from ppi_cli.inference.regression.pool_fit import MOST_PASSES, PoolFitter
+from ppi_cli.inference.regression.pool_fit import MOST_PASSES, Fold, PoolFit, PoolFitter
 from ppi_cli.inference.regression.scores import Scorer, Scores
 from ppi_cli.inference.regression.separation import check_separation, refuse_constant_labels
 from ppi_cli.inference.regression.terms import Terms
@@ -18,7 +19,11 @@ from ppi_cli.inference.result import Result
 from ppi_cli.inference.study import Study
 
 # A step of this many standard errors is the last; the error it leaves is about its square.
-NEGLIGIBLE = 1e-6
+NEGLIGIBLE = 0.02
+# Rows in memory are cheap to pass over, so their fit goes further.
+NEGLIGIBLE_IN_MEMORY = 1e-6
+# Standard errors of the labeled fit within which a start is believed.
+PLAUSIBLE = 6
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,12 @@ class _Published:
             check_separation(study, model, self.problem, self.start, list(terms.names))
         self.is_nonlinear = np.zeros((study.cells.size, 1), dtype=bool)
         self.n = study.n_labeled[:, None, None]
-        self._last: tuple[Floats, Scores] | None = None
+        self.fitter = PoolFitter(study, model, terms, self.problem.design)
 
-    def pool_scores(self, coefficients: Floats) -> Scores:
-        if self._last is None or self._last[0] is not coefficients:
-            scorer = Scorer(self.model, self.terms, coefficients[:, None], self.is_nonlinear)
-            self._last = coefficients, self.study.fold(scorer)
-        return self._last[1]
+    def pool_scores(self, coefficients: Floats, fold: Fold | None = None) -> Scores:
+        return (fold or self.study.fold)(
+            Scorer(self.model, self.terms, coefficients[:, None], self.is_nonlinear)
+        )
 
     def labeled_scores(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
         """Each labeled row's score for its label and for its prediction, and the Hessian."""
@@ -58,8 +62,23 @@ class _Published:
         )
         return next(scores), next(scores), self.problem.hessian(self.model.slope(mean))
 
-    def corrected_root(self, lambda_: Floats, start: Floats) -> _Fit:
+    def corrected_root(self, lambda_: Floats) -> _Fit:
         """The root of λ·(pool's mean score of f) + (labeled mean of the score of y − λ·score of f)."""
+        if (leading := self.fitter.leading).is_whole or not lambda_.any():
+            return self._newton(lambda_, self.start, self.study.fold, NEGLIGIBLE_IN_MEMORY)
+        early = self._newton(lambda_, self.start, leading.fold, NEGLIGIBLE)
+        # In a sorted file the leading rows mislead, and show it by disagreeing with the labels.
+        is_near = np.all(
+            (early.coefficients - self.start) ** 2 < PLAUSIBLE**2 * diagonal(self.start_covariance), axis=1
+        )
+        start = np.where((early.converged & is_near)[:, None], early.coefficients, self.start)
+        return self._newton(lambda_, start, self.study.fold, NEGLIGIBLE)
+
+    @cached_property
+    def start_covariance(self) -> Floats:
+        return self.corrected_root(np.zeros(len(self.start))).covariance
+
+    def _newton(self, lambda_: Floats, start: Floats, fold: Fold, negligible: float) -> _Fit:
         cells, coefficients, weight = self.study.cells, start, lambda_[:, None, None]
         for _ in range(MOST_PASSES):
             of_label, of_prediction, hessian = self.labeled_scores(coefficients)
@@ -67,7 +86,7 @@ class _Published:
             score, deviations = cells.mean(rectifier), cells.centred(rectifier)
             meat, hessian = cells.gram(deviations, deviations) / self.n**2, (1 - weight) * hessian / self.n
             if lambda_.any():
-                pool = self.pool_scores(coefficients)
+                pool = self.pool_scores(coefficients, fold)
                 per_row = ratio(1.0, pool.moments.count)[:, None, None]
                 mean = pool.moments.sums * per_row[:, 0]
                 score, hessian = (
@@ -78,16 +97,16 @@ class _Published:
             bread = inverse(hessian)
             step, covariance = times(bread, score), sandwich(bread, meat)
             short, length = shortened(self.model, cells, self.problem.design, step)
-            converged = np.all(step**2 <= NEGLIGIBLE**2 * diagonal(covariance), axis=1) | (length < 1e-10)
+            converged = np.all(step**2 <= negligible**2 * diagonal(covariance), axis=1) | (length < 1e-10)
             if np.all(converged | np.isnan(length) | self.study.findings.refused):
                 break
             coefficients = coefficients + np.nan_to_num(short)
         return _Fit(coefficients + step, covariance, converged)
 
-    def pool_least_squares(self) -> _Fit:
-        first = self.pool_scores(self.start)
-        bread = inverse(first.hessian[:, 0])
-        coefficients = self.start + np.nan_to_num(times(bread, first.moments.sums))
+    def pool_least_squares(self, on_all: PoolFit) -> _Fit:
+        """One step from the fit to all rows, and a pass for the residuals there."""
+        bread, first = inverse(on_all.pool.hessian[:, 0]), on_all.pool
+        coefficients = on_all.scorer.coefficients[:, 0] + np.nan_to_num(times(bread, first.moments.sums))
         second = self.pool_scores(coefficients).moments
         identified = ~is_collinear(first.hessian[:, 0], self.present)
         return _Fit(coefficients + times(bread, second.sums), sandwich(bread, second.squares), identified)
@@ -123,16 +142,13 @@ class _Published:
 def published_regression(study: Study, model: Model, terms: Terms, lambda_: float | None) -> Result:
     """λ is tuned at the λ = 1 solution if it is None."""
     published, uncentring = _Published(study, model, terms), terms.uncentring(study)
-    in_pool = diagonal(published.pool_scores(published.start).hessian[:, 0]) > 0
+    on_all = published.fitter.fit(published.start[:, None], published.is_nonlinear, ~published.is_nonlinear)
+    in_pool = diagonal(on_all.pool.hessian[:, 0]) > 0
     study.refuse_unlabeled_levels(list(terms.names), published.present, in_pool)
-    on_pool = published.pool_least_squares() if model.is_linear else None
+    on_pool = published.pool_least_squares(on_all) if model.is_linear else None
 
     def solve(weight: Floats) -> _Fit:
-        return (
-            published.two_fits(weight, on_pool)
-            if on_pool
-            else published.corrected_root(weight, published.start)
-        )
+        return published.two_fits(weight, on_pool) if on_pool else published.corrected_root(weight)
 
     def reported(fit: _Fit) -> tuple[Studentised, Floats]:
         covariance = sandwich(uncentring, fit.covariance)
@@ -153,9 +169,7 @@ def published_regression(study: Study, model: Model, terms: Terms, lambda_: floa
         else "the published fit did not converge",
     )
     intervals, covariance = reported(solution)
-    on_all = PoolFitter(study, model, terms, published.problem.design).fit(
-        published.start[:, None], published.is_nonlinear, ~published.is_nonlinear
-    )
+
     return Result(
         intervals,
         reported(solve(0 * weight))[0],

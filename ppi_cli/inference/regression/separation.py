@@ -49,12 +49,12 @@ def check_separation(study: Study, model: Model, problem: Problem, firth: Floats
             "exactly, so no finite estimate exists"
         ),
     )
-    moves = np.abs(np.nan_to_num(coefficients - firth)) * reach
+    runs_away = np.abs(np.nan_to_num(coefficients - firth)) * reach > STEPS_TO_SETTLE / 4
     study.findings.warn(
         "no-events",
         moving,
         lambda cell: (
-            f"the labels take only one value at some level ({listed(terms, moves[cell] > STEPS_TO_SETTLE / 4)}), "
+            f"the labels take only one value at some level ({listed(terms, runs_away[cell])}), "
             "so Firth's adjustment is what keeps that estimate finite"
         ),
     )

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import polars as pl
 
+from ppi_cli.reading.files.failures import reading
 from ppi_cli.reading.files.fields import ROW
 from ppi_cli.reading.files.parsing import map_ahead
 from ppi_cli.reading.files.source import File, Request, Source
@@ -14,7 +15,7 @@ from ppi_cli.reading.files.source import File, Request, Source
 PARQUET_MAGIC = b"PAR1"
 # A slice holds this many cells, unless that would cut the usual page of values into several
 # parts, each of which decompresses it whole.
-SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**21, 2**17, 2**24
+SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**21, 2**17, 2**23
 BATCHES_PER_SLICE = 4
 
 
@@ -22,8 +23,8 @@ BATCHES_PER_SLICE = 4
 class ParquetSource(Source):
     """`ROW` counts the rows of the whole file from 1."""
 
-    offset: int
-    length: int
+    offset: int = 0
+    length: int | None = None
 
     columnar: ClassVar[bool] = True
 
@@ -31,29 +32,36 @@ class ParquetSource(Source):
         return f"{self.name}, row {row}"
 
     def split(self, rows: int) -> list[Source]:
-        parts = max(round(self.length / rows), 1)
-        edges = [self.offset + self.length * part // parts for part in range(parts + 1)]
+        with reading(self.name):
+            length = _n_rows(_scan(self.file)) if self.length is None else self.length
+        parts = max(round(length / rows), 1)
+        edges = [self.offset + length * part // parts for part in range(parts + 1)]
         return [replace(self, offset=start, length=stop - start) for start, stop in pairwise(edges)]
 
     def cells(self, request: Request) -> Iterator[pl.DataFrame]:
         columns = [pl.nth(position).alias(str(position)) for position in request.positions or [0]]
-        scan, stop = _scan(self.file), self.offset + self.length
-        scan.collect_schema()  # so that the footer is parsed once, not for every slice
         step = max(SLICE_CELLS // len(columns), min(PAGE_ROWS, WIDE_SLICE_CELLS // len(columns)))
-        step = min(step, BATCHES_PER_SLICE * request.batch_rows)
+        step, scan = min(step, BATCHES_PER_SLICE * request.batch_rows), _scan(self.file)
 
-        def read_slice(start: int) -> pl.DataFrame:
-            rows = scan.slice(start, min(step, stop - start))
+        def read_slice(start: int) -> tuple[pl.DataFrame, int]:
+            rows = scan.slice(
+                start, step if self.length is None else min(step, self.offset + self.length - start)
+            )
             if request.not_null is not None:
                 return _with_value(rows, columns, request.not_null, start)
             frame = rows.select(columns).collect()
             blank = self._blank(frame, start)
             frame.insert_column(0, pl.int_range(start + 1, start + 1 + frame.height, eager=True).alias(ROW))
-            return frame if blank is None else frame.filter(~blank)
+            return frame if blank is None else frame.filter(~blank), frame.height
 
-        # Polars' own streaming reads far ahead of a slow consumer; one slice ahead keeps memory flat.
-        for frame in map_ahead(read_slice, iter(range(self.offset, stop, step)), workers=1, eager=1):
-            yield from frame.iter_slices(request.batch_rows)
+        frame, n_read = read_slice(self.offset)
+        yield from frame.iter_slices(request.batch_rows)
+        if n_read == step:
+            scan.collect_schema()  # so that the footer is not parsed again for every slice
+            stop = _n_rows(scan) if self.length is None else self.offset + self.length
+            # Polars' own streaming reads far ahead of a slow consumer; one slice ahead keeps memory flat.
+            for frame, _ in map_ahead(read_slice, iter(range(self.offset + step, stop, step)), workers=1):
+                yield from frame.iter_slices(request.batch_rows)
 
     def _blank(self, batch: pl.DataFrame, offset: int) -> pl.Series | None:
         """The rows that are null throughout, if any. Unused columns are read only while there is doubt."""
@@ -70,8 +78,7 @@ class ParquetSource(Source):
 
 
 def open_parquet(file: File) -> ParquetSource:
-    scan = _scan(file)
-    return ParquetSource(file, tuple(scan.collect_schema()), 0, _n_rows(scan))
+    return ParquetSource(file, tuple(_scan(file).collect_schema()))
 
 
 def _scan(file: File) -> pl.LazyFrame:
@@ -82,10 +89,12 @@ def _n_rows(scan: pl.LazyFrame) -> int:
     return scan.select(pl.len()).collect().item()
 
 
-def _with_value(rows: pl.LazyFrame, columns: list[pl.Expr], position: int, start: int) -> pl.DataFrame:
-    """The rows that have a value at `position`. Where there are none, no other column is read."""
+def _with_value(
+    rows: pl.LazyFrame, columns: list[pl.Expr], position: int, start: int
+) -> tuple[pl.DataFrame, int]:
+    """The rows that have a value at `position`, out of how many. Where none has, no other column is read."""
     wanted = rows.select(pl.nth(position).is_not_null()).collect().to_series()
     if not wanted.any():
-        return pl.DataFrame()
+        return pl.DataFrame(), len(wanted)
     numbers = (wanted.arg_true().cast(pl.Int64) + start + 1).alias(ROW)
-    return rows.select(columns).collect().filter(wanted).insert_column(0, numbers)
+    return rows.select(columns).collect().filter(wanted).insert_column(0, numbers), len(wanted)

@@ -18,7 +18,8 @@ MAX_PARSERS = 3
 # returning it to the system. That saves a page fault for every 4 KiB read: a seventh of the time.
 REUSED_BYTES = 30 * 2**20
 
-Item, Done = TypeVar("Item"), TypeVar("Done")
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 Parsed = tuple[pl.DataFrame, int]
 
 
@@ -37,7 +38,7 @@ def parse_in_order(
 
 
 def map_ahead(
-    work: Callable[[Item], Done], items: Iterator[Item], workers: int, eager: int
+    work: Callable[[Item], Done], items: Iterator[Item], workers: int, eager: int = 0
 ) -> Generator[Done, None, None]:
     """`map`, with threads working ahead after the first `eager` items.
 

@@ -14,8 +14,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.inference.findings import NothingEstimable
 from ppi_cli.inference.study import Study
 from ppi_cli.reading.dataset import Dataset, Files, load
-from ppi_cli.reading.sheet import rounding_notices
-from ppi_cli.reading.sheet import PROBABILITY_COLUMN
+from ppi_cli.reading.sheet import PROBABILITY_COLUMN, rounding_notices
 from ppi_cli.report import EstimateReport
 from ppi_cli.request import REGRESSIONS, Columns, Method, Question, Statement
 

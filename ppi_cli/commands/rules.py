@@ -50,7 +50,7 @@ def _column_conflicts(columns: Columns, question: Question) -> Iterator[str]:
             if name not in known
         )
     if columns.label in columns.categorical and (columns.positive is not None or question.bounds):
-        yield f"--categorical {columns.label} asks for shares of classes, which take no --positive or --bounds."
+        yield f"--categorical {columns.label} asks for class shares, which take no --positive or --bounds."
     if columns.between in columns.by:
         yield f"'{columns.between}' cannot be given to both --between and --by."
     if question.command in REGRESSIONS and columns.intercept and "intercept" in columns.covariates:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import combinations
+from math import floor, log10
 
 import numpy as np
 
@@ -128,13 +129,15 @@ def _add_ranking(
     possible = rivals.best(analysis.statement.alpha, best == "highest") & exists
     ranking = np.argsort(-rivals.estimate if best == "highest" else rivals.estimate, axis=1, kind="stable")
     answer.details["best"] = []
+    errors = [row.std_error for row in answer.estimates if row.std_error]
+    decimals = max(1 - floor(log10(min(errors, default=0.01))), 0)
     for group, order, means, candidates in zip(
         groups, ranking.tolist(), rivals.estimate, possible, strict=True
     ):
         names = [levels[level] for level in order if candidates[level]]
         answer.details["best"].append({"group": group, "direction": best, "levels": names})
         ranked = ", ".join(
-            f"{levels[level]} {means[level]:.3g}" for level in order if np.isfinite(means[level])
+            f"{levels[level]} {means[level]:.{decimals}f}" for level in order if np.isfinite(means[level])
         )
         answer.notes += [
             for_group(group, f"ranking: {ranked}."),

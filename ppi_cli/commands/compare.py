@@ -2,19 +2,17 @@ from enum import StrEnum
 from typing import Annotated
 
 from ppi_cli.commands import parsing
+from ppi_cli.commands.averaging import MeanOptions
 from ppi_cli.commands.estimating import Common, run
 from ppi_cli.commands.options import (
     INTERVAL,
     START,
-    BasisOption,
-    Bounds,
     Files,
-    FinitePopulation,
     Label,
     Predictions,
     option,
 )
-from ppi_cli.request import Columns, Question, Statement
+from ppi_cli.request import Columns, Statement
 
 
 class Best(StrEnum):
@@ -34,8 +32,6 @@ def compare(
     best: Annotated[
         Best | None, option(START, "highest|lowest", "List those that could be the best.", "--best")
     ] = None,
-    basis: BasisOption = None,
-    bounds: Bounds = None,
     common: Common,
     simultaneous: Annotated[
         bool,
@@ -43,19 +39,12 @@ def compare(
             INTERVAL, None, "Intervals that hold together within a group.", "--simultaneous/--no-simultaneous"
         ),
     ] = True,
-    finite_population: FinitePopulation = False,
+    options: MeanOptions,
 ) -> None:
     """Which system has the higher average label, and by how much? --cluster pairs them by item.
 
     Example: ppi compare evals.csv -y human -p judge --between model --cluster item --best highest
     """
-    degree, spline = parsing.basis(basis)
-    question = Question(
-        "compare",
-        degree=degree,
-        spline=spline,
-        bounds=parsing.bounds(bounds),
-        finite_population=finite_population,
-    )
+    question = options.question("compare")
     statement = Statement(null=0.0, simultaneous=simultaneous, baseline=baseline, best=best and best.value)
     run(files, common, Columns(label, parsing.names("-p", predictions), between=between), question, statement)

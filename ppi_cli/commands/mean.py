@@ -1,18 +1,14 @@
 from ppi_cli.commands import parsing
+from ppi_cli.commands.averaging import TotalOptions
 from ppi_cli.commands.estimating import Common, run
 from ppi_cli.commands.options import (
-    BasisOption,
-    Bounds,
     Categorical,
     Covariates,
     Files,
-    FinitePopulation,
     Label,
     Predictions,
-    Simultaneous,
-    Total,
 )
-from ppi_cli.request import Columns, Question, Statement
+from ppi_cli.request import Columns
 
 
 def mean(
@@ -22,12 +18,8 @@ def mean(
     predictions: Predictions = None,
     covariates: Covariates = None,
     categorical: Categorical = None,
-    basis: BasisOption = None,
-    bounds: Bounds = None,
     common: Common,
-    simultaneous: Simultaneous = False,
-    finite_population: FinitePopulation = False,
-    total: Total = False,
+    options: TotalOptions,
 ) -> None:
     """What is the average label: a pass rate, a mean score, or each class's share?
 
@@ -39,12 +31,4 @@ def mean(
         covariates=parsing.names("-x", covariates),
         categorical=parsing.names("--categorical", categorical),
     )
-    degree, spline = parsing.basis(basis)
-    question = Question(
-        "mean",
-        degree=degree,
-        spline=spline,
-        bounds=parsing.bounds(bounds),
-        finite_population=finite_population,
-    )
-    run(files, common, columns, question, Statement(simultaneous=simultaneous, total=total))
+    run(files, common, columns, options.question("mean"), options.statement())

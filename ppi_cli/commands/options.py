@@ -62,8 +62,6 @@ References = Annotated[
     Names, option(MODEL, "COL=LEVEL", "The level that the others are compared with.", "--reference")
 ]
 NoIntercept = Annotated[bool, option(MODEL, None, "Fit no intercept.", "--no-intercept")]
-BasisOption = Annotated[str | None, option(MODEL, "poly:K|spline", "Add non-linear terms.", "--basis")]
-Bounds = Annotated[str | None, option(MODEL, "LOW,HIGH", "The values that a label can take.", "--bounds")]
 Alpha = Annotated[float, option(INTERVAL, "RATE", "The error rate: 0.05 gives 95% intervals.", "--alpha")]
 Side = Annotated[
     Alternative, option(INTERVAL, "SIDE", "two-sided, greater (a lower bound) or less.", "--alternative")
@@ -75,11 +73,6 @@ Lambda = Annotated[
     float | None, option(INTERVAL, "X", "With --method ppi: the weight on predictions.", "--lambda")
 ]
 Simultaneous = Annotated[bool, option(INTERVAL, None, "Intervals that hold together.", "--simultaneous")]
-FinitePopulation = Annotated[
-    bool,
-    option(DESIGN, None, "Estimate these very rows, not the population behind them.", "--finite-population"),
-]
-Total = Annotated[bool, option(DESIGN, None, "Report the sum over all rows, not the mean.", "--total")]
 Cluster = Annotated[
     str | None, option(DESIGN, "COL", "Rows that share this value are not independent.", "--cluster")
 ]

@@ -1,23 +1,19 @@
 from typing import Annotated
 
 from ppi_cli.commands import parsing
+from ppi_cli.commands.averaging import TotalOptions
 from ppi_cli.commands.estimating import Common, run
 from ppi_cli.commands.options import (
     MODEL,
-    BasisOption,
-    Bounds,
     Categorical,
     Covariates,
     Files,
-    FinitePopulation,
     Label,
     Names,
     References,
-    Simultaneous,
-    Total,
     option,
 )
-from ppi_cli.request import Columns, Question, Statement
+from ppi_cli.request import Columns
 
 KnownMeans = Annotated[
     Names,
@@ -33,12 +29,8 @@ def ssls(
     known_means: KnownMeans = None,
     categorical: Categorical = None,
     references: References = None,
-    basis: BasisOption = None,
-    bounds: Bounds = None,
     common: Common,
-    simultaneous: Simultaneous = False,
-    finite_population: FinitePopulation = False,
-    total: Total = False,
+    options: TotalOptions,
 ) -> None:
     """What is the average label, given covariates for every row but no predictions?
 
@@ -50,13 +42,5 @@ def ssls(
         categorical=parsing.names("--categorical", categorical),
         references=parsing.pairs("--reference", references, "COL=LEVEL"),
     )
-    degree, spline = parsing.basis(basis)
-    question = Question(
-        "ssls",
-        degree=degree,
-        spline=spline,
-        bounds=parsing.bounds(bounds),
-        known_means=parsing.numbers_by_term("--known-means", known_means),
-        finite_population=finite_population,
-    )
-    run(files, common, columns, question, Statement(simultaneous=simultaneous, total=total))
+    question = options.question("ssls", parsing.numbers_by_term("--known-means", known_means))
+    run(files, common, columns, question, options.statement())

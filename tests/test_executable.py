@@ -92,7 +92,7 @@ def imports(folder):
     ("layer", "forbidden"),
     [
         ("inference", "polars typer rich reading analysis planning output commands request report errors"),
-        ("reading", "typer analysis planning commands"),
+        ("reading", "typer analysis planning output commands"),
         ("analysis", "polars typer rich planning output commands"),
         ("planning", "polars typer rich output commands"),
         ("output", "polars typer inference reading analysis planning commands"),

@@ -9,10 +9,10 @@ from ppi_cli.commands.options import DESIGN, OUTPUT, START, Names, Positive, Rea
 from ppi_cli.errors import InputError
 from ppi_cli.output.pipe import ending_on_closed_pipe
 from ppi_cli.output.text import plain
-from ppi_cli.planning.sampling.request import SampleRequest, Scheme, SheetFormat
+from ppi_cli.request import SampleRequest, Scheme, SheetFormat
 
 if TYPE_CHECKING:
-    from ppi_cli.reading.sampling.run import Sample
+    from ppi_cli.planning.sampling.run import Sample
 
 SUFFIXES = {
     ".csv": SheetFormat.CSV,
@@ -82,8 +82,8 @@ def sample(
 
     from ppi_cli.output.atomic import replacing
     from ppi_cli.output.deliver import check_destinations, write_stdout
+    from ppi_cli.planning.sampling.run import take_sample
     from ppi_cli.reading.dataset import open_files
-    from ppi_cli.reading.sampling.run import take_sample
 
     is_own_pilot = set(map(Path, pilot or ())) == set(map(Path, files))
     with open_files(reading.inputs(files, None if is_own_pilot else pilot)) as opened:

@@ -2,10 +2,10 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Sequence
 from functools import singledispatch
 
+from ppi_cli.formulas import FORMULA_START, SIGNED_NUMBER
 from ppi_cli.output.labels import group_columns
 from ppi_cli.output.text import plain
 from ppi_cli.report import BacktestReport, EstimateReport, Performance, Plan, PlanReport, Report
@@ -30,9 +30,6 @@ ESTIMATE_COLUMNS = (
     "alpha",
     "alternative",
 )
-
-FORMULA_START = re.compile(r"\s*[-+=@]")
-SIGNED_NUMBER = re.compile(r"[-+](\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
 def render_csv(report: Report) -> str:

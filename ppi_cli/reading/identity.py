@@ -27,10 +27,15 @@ def row_ids(frame: pl.DataFrame, fields: Sequence[Field], source: Source) -> Key
             raise InputError(
                 f"{source.locate(row)}: the id '{field.column}' is empty. With --id, every row needs one."
             )
-    return combined_fingerprints([frame[field.alias] for field in fields])
+    return _combined([frame[field.alias] for field in fields])
 
 
-def combined_fingerprints(columns: Sequence[pl.Series]) -> Keys:
+def key_fingerprints(keys: Sequence[Sequence[str]]) -> Keys:
+    """What `row_ids` gives for rows that hold these keys."""
+    return _combined([pl.Series(column) for column in zip(*keys, strict=True)])
+
+
+def _combined(columns: Sequence[pl.Series]) -> Keys:
     if not columns:
         return np.zeros(0, dtype=np.uint64)
     return reduce(lambda ids, others: ids * COLUMN_STRIDE + others, map(fingerprints, columns))

@@ -6,14 +6,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ppi_cli.formulas import DEFUSED
 from ppi_cli.reading.files.numbers import as_text, is_missing_word
 
 DECIMAL = r"^-?(?:0|[1-9][0-9]*)\.[0-9]+$"
 # R writes the id 100000 as 1e+05. Without the sign, 12e34 is as likely a hexadecimal id.
 SCIENTIFIC = r"^-?[1-9](?:\.[0-9]+)?[eE][+-][0-9]{1,3}$"
 TIMESTAMP = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:(\.[0-9]*[1-9])0*|\.0+)?"
-# A sample sheet puts an apostrophe before text that a spreadsheet would run, and may come back with it.
-DEFUSED = r"^'+\s*([-+=@])"
 # Most keys need no respelling, and this one search shows it.
 MAY_NEED_RESPELLING = (
     r"^[\s']|\s$|[^\x00-\x7f]|^(?i:true|false)$|^-0$|^-?[0-9]+(?:\.|[eE][+-]|-[0-9-]{5}[ T])"

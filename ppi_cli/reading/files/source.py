@@ -12,8 +12,8 @@ from typing import ClassVar
 import polars as pl
 
 from ppi_cli.errors import InputError
+from ppi_cli.formulas import DEFUSED
 from ppi_cli.reading.files.failures import quoted
-from ppi_cli.reading.files.keys import DEFUSED
 
 UNNAMED = "column_"
 LISTED_COLUMNS = 20

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from ppi_cli.errors import InputError
-from ppi_cli.planning.sampling.request import SampleRequest
 from ppi_cli.reading.files import Field, Kind, Source, read, sniff
 from ppi_cli.reading.runner import Runner
 from ppi_cli.reading.sheet import CLUSTER_COLUMN, PROBABILITY_COLUMN
 from ppi_cli.reading.tally import Tally
+from ppi_cli.request import SampleRequest
 
 
 class Candidates:

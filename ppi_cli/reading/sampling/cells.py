@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ppi_cli.output.csv_format import FORMULA_START, SIGNED_NUMBER
+from ppi_cli.formulas import FORMULA_START, SIGNED_NUMBER
 from ppi_cli.reading.files.numbers import as_text
 
 # Only spellings that a number gives back: no leading zeros, and no more digits than a float holds.

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from ppi_cli.inference.arrays import Floats, Ints
-from ppi_cli.planning.sampling.draws import Draw
 from ppi_cli.reading.files import ROW, Field, Kind, Source, fingerprints
 from ppi_cli.reading.files.numbers import COMMA_DECIMAL
 from ppi_cli.reading.files.source import folded
@@ -33,9 +32,10 @@ class Chosen:
     places: list[tuple[Source, int]]
 
 
-def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
-    by_unit = np.argsort(draw.units)
-    units = draw.units[by_unit]
+def fetch(pool: Candidates, drawn: Ints, chances: Floats, clusters: Numbering) -> Chosen:
+    """The rows of the units that were drawn, by the numbers that the survey gave them."""
+    by_unit = np.argsort(drawn)
+    units = drawn[by_unit]
     wanted = IdSet(clusters.keys(units)) if pool.cluster else None
     names: dict[str, str] = {}
     pieces: list[dict[str, pl.Series]] = []
@@ -69,7 +69,7 @@ def fetch(pool: Candidates, draw: Draw, clusters: Numbering) -> Chosen:
     order = np.argsort(place, kind="stable")
     columns = {name: _joined(pieces, name).gather(order) for name in dict.fromkeys(names.values())}
     is_text = not all(source.columnar for source in pool.sources)
-    return Chosen(columns, draw.chances[place[order]], is_text, [places[index] for index in order])
+    return Chosen(columns, chances[place[order]], is_text, [places[index] for index in order])
 
 
 def _names(source: Source, known: dict[str, str]) -> dict[str, str]:

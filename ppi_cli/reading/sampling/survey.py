@@ -1,5 +1,6 @@
 """The first pass over a pool: its units, and the stratum or the expected error of each."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,6 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Floats, Ints
 from ppi_cli.limits import MAX_GROUPS
-from ppi_cli.planning.sampling.expected_error import ErrorCurve, are_probabilities
 from ppi_cli.reading.files import ROW, Field, Kind, Source, fingerprints
 from ppi_cli.reading.identity import UniqueIds, described, row_ids
 from ppi_cli.reading.sampling.candidates import Candidates
@@ -17,7 +17,8 @@ from ppi_cli.reading.tally import Tally
 
 
 class Survey:
-    def __init__(self, pool: Candidates, curve: ErrorCurve | None, scratch: Path) -> None:
+    def __init__(self, pool: Candidates, curve: Callable[[Floats], Floats] | None, scratch: Path) -> None:
+        """`curve` gives the error to expect of each prediction."""
         self._pool, self._curve = pool, curve
         self.n_rows = self.n_labeled = 0
         self.tally = Tally()
@@ -27,7 +28,7 @@ class Survey:
             Spool(scratch / "errors", float),
         )
         # Of each batch: the lowest and highest prediction, and one between 0 and 1 if there is any.
-        self._telling = np.zeros(0)
+        self.telling_predictions = np.zeros(0)
         self._cluster_strata, self._cluster_squares = np.zeros(0, dtype=np.int64), np.zeros(0)
         unique = UniqueIds(pool.id, pool.sources, scratch)
         for source in pool.sources:
@@ -48,10 +49,6 @@ class Survey:
     @property
     def n_units(self) -> int:
         return len(self.clusters) if self._pool.cluster else self.n_rows
-
-    @property
-    def predicts_probabilities(self) -> bool:
-        return len(self._telling) > 0 and are_probabilities(self._telling)
 
     def stratum_counts(self) -> Ints:
         nothing = np.zeros(len(self.strata), dtype=np.int64)
@@ -80,7 +77,8 @@ class Survey:
             return None
         predictions = rows[self._pool.prediction.alias].to_numpy()
         between = np.argmax((predictions > 0) & (predictions < 1))
-        self._telling = np.append(self._telling, [predictions.min(), predictions.max(), predictions[between]])
+        telling = [predictions.min(), predictions.max(), predictions[between]]
+        self.telling_predictions = np.append(self.telling_predictions, telling)
         with np.errstate(over="ignore"):
             return self._curve(predictions)
 

@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from ppi_cli.planning.sampling.request import SampleRequest, SheetFormat
 from ppi_cli.reading.files.json_lines import JsonLinesSource
 from ppi_cli.reading.files.source import folded
 from ppi_cli.reading.sampling.cells import defused, for_json, text_of, typed
 from ppi_cli.reading.sampling.fetching import Chosen
 from ppi_cli.reading.sampling.records import extended_records
 from ppi_cli.reading.sheet import CLUSTER_COLUMN, PROBABILITY_COLUMN
+from ppi_cli.request import SampleRequest, SheetFormat
 
 # Leading zeros, more than 15 digits, or what looks like an exponent.
 ALTERED_BY_SPREADSHEETS = r"^(?:0[0-9]+|-?[0-9]{16,}|[0-9]+[eE][0-9]+)$"

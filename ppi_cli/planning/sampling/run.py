@@ -8,16 +8,16 @@ from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Floats, Keys
 from ppi_cli.inference.findings import listed
 from ppi_cli.planning.sampling.draws import Draw, draw_stratified, draw_targeted, draw_uniform
-from ppi_cli.planning.sampling.expected_error import ErrorCurve, Pilot, probability_error
-from ppi_cli.planning.sampling.request import SampleRequest, Scheme, SheetFormat
+from ppi_cli.planning.sampling.expected_error import ErrorCurve, Pilot, are_probabilities, probability_error
+from ppi_cli.planning.sampling.pilot import read_pilot
 from ppi_cli.planning.sampling.strata import LEAST_PER_STRATUM, least_sizes, stratum_sizes
 from ppi_cli.reading.dataset import Files
 from ppi_cli.reading.files import Kind
 from ppi_cli.reading.sampling.candidates import Candidates
 from ppi_cli.reading.sampling.fetching import fetch
-from ppi_cli.reading.sampling.pilot import read_pilot
 from ppi_cli.reading.sampling.survey import Survey
 from ppi_cli.reading.sampling.writing import fragile_keys, render_sheet
+from ppi_cli.request import SampleRequest, Scheme, SheetFormat
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ def take_sample(files: Files, request: SampleRequest, sheet_format: SheetFormat)
     if not files.inputs.drop_missing:
         survey.tally.refuse_missing()
     _check_size(survey, request)
-    scheme = request.scheme or (Scheme.TARGETED if survey.predicts_probabilities else Scheme.UNIFORM)
+    are_chances = len(survey.telling_predictions) > 0 and are_probabilities(survey.telling_predictions)
+    scheme = request.scheme or (Scheme.TARGETED if are_chances else Scheme.UNIFORM)
     rng = np.random.default_rng(request.seed)
     match scheme:
         case Scheme.UNIFORM:
@@ -48,13 +49,14 @@ def take_sample(files: Files, request: SampleRequest, sheet_format: SheetFormat)
         case Scheme.STRATIFIED:
             draw = _draw_strata(survey, request, _spreads(survey, pilot, pilot_strata), rng)
         case Scheme.TARGETED:
-            if not (pilot or survey.predicts_probabilities):
+            if not (pilot or are_chances):
                 raise InputError(
                     f"'{request.prediction}' is not a probability between 0 and 1, so it does not show "
                     "where errors are likely. Give --pilot FILE to learn that, or use --scheme uniform."
                 )
             draw = draw_targeted(survey.unit_errors, request.size, rng)
-    chosen = fetch(pool, draw.shuffled(rng), survey.clusters)
+    draw = draw.shuffled(rng)
+    chosen = fetch(pool, draw.units, draw.chances, survey.clusters)
     return Sample(
         render_sheet(chosen, request, sheet_format),
         scheme,

@@ -3,16 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from ppi_cli.errors import NotEstimableError
 from ppi_cli.inference.arrays import Keys
 from ppi_cli.planning.sampling.expected_error import LEAST_PILOT, Pilot
-from ppi_cli.planning.sampling.request import SampleRequest
 from ppi_cli.reading.checks import Allowed
 from ppi_cli.reading.dataset import Files, load
-from ppi_cli.reading.identity import combined_fingerprints
-from ppi_cli.request import Columns
+from ppi_cli.reading.identity import key_fingerprints
+from ppi_cli.request import Columns, SampleRequest
 
 
 def read_pilot(files: Files, request: SampleRequest) -> tuple[Pilot, Keys]:
@@ -44,4 +42,4 @@ def read_pilot(files: Files, request: SampleRequest) -> tuple[Pilot, Keys]:
         np.ones(len(labeled.label)) if labeled.probability is None else 1 / labeled.probability,
         labeled.cells.codes,
     )
-    return pilot, combined_fingerprints([pl.Series(keys) for keys in zip(*data.cells, strict=True)])
+    return pilot, key_fingerprints(data.cells)

@@ -1,5 +1,6 @@
 """Values that a column must not hold, refused with their place in the file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, nextafter
 
@@ -7,6 +8,7 @@ import polars as pl
 
 from ppi_cli.errors import InputError
 from ppi_cli.reading.files import ROW, Field, Kind, Source, canonical
+from ppi_cli.reading.files.numbers import is_missing_word, looks_numeric
 from ppi_cli.reading.layout import Layout
 
 
@@ -42,6 +44,17 @@ def check_ranges(frame: pl.DataFrame, source: Source, layout: Layout, allowed: A
             outside = ~frame[field.alias].is_between(limits.low, limits.high)
             if outside.any():
                 refuse_first(frame.filter(outside), source, field, limits.rule)
+
+
+def refuse_mostly_numbers(frames: Sequence[tuple[Source, pl.DataFrame]], field: Field) -> None:
+    """A covariate whose leading values were words, although over all labeled rows it is numeric."""
+    texts = [canonical(frame[field.alias]) for _, frame in frames]
+    are_numbers = [looks_numeric(text).fill_null(False) for text in texts]
+    if 2 * sum(is_number.sum() for is_number in are_numbers) > sum(text.count() for text in texts):
+        for (source, frame), text, is_number in zip(frames, texts, are_numbers, strict=True):
+            if len(words := frame.filter(~is_number & ~is_missing_word(text))):
+                rule = f"most of its values are numbers. Correct it, or leave the cell empty. {field.remedy}"
+                refuse_first(words, source, field, rule)
 
 
 def refuse_first(rows: pl.DataFrame, source: Source, field: Field, rule: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, product
 from typing import Self
 
 import numpy as np
@@ -13,13 +14,14 @@ from ppi_cli.reading.checks import Allowed, check_ranges, refuse_first
 from ppi_cli.reading.files import ROW, Field, Kind, Source, canonical, leading_values, read
 from ppi_cli.reading.layout import Layout, Part, Role
 from ppi_cli.reading.tally import Tally
+from ppi_cli.reading.vocabulary import meaning
 
 
 @dataclass(frozen=True)
 class Cleaner:
     layout: Layout
     allowed: Allowed
-    # With --positive: the value that counts as 0, once it is known.
+    # With --positive: the value that counts as 0, if there is one.
     negative: str | None = None
 
     def is_labeled(self) -> pl.Expr:
@@ -65,23 +67,28 @@ class Cleaner:
         seen = labels.value_counts(name="n").sort("n", labels.name, descending=True)[labels.name].to_list()
         for field in layout.predictions:
             seen += leading_values(sources, field.column) if field.kind is Kind.CLASS else []
-        others = [value for value in dict.fromkeys(seen) if value.casefold() != layout.positive.casefold()]
+        positive = meaning(layout.positive)
+        others = [value for value in dict.fromkeys(seen) if meaning(value) != positive]
         if len(others) == len(set(seen)):
             raise InputError(
                 f"--positive {layout.positive}: '{layout.label.column}' never has that value. "
                 f"It holds {listed(others)}."
             )
-        return replace(self, negative=others[0] if others else None)
+        # Every batch must agree on it, so if it has not been met yet it is sought now.
+        negatives = (value for value in chain(others, self._predicted(sources)) if meaning(value) != positive)
+        return replace(self, negative=next(negatives, None))
+
+    def _predicted(self, sources: Sequence[Source]) -> Iterator[str]:
+        for field, source in product(self.layout.predictions, sources):
+            if field.kind is Kind.CLASS and source.find(field.column):
+                for frame in read(source, [field]):
+                    yield from canonical(frame[field.alias].drop_nulls().unique(maintain_order=True))
 
     def _as_binary(self, frame: pl.DataFrame, field: Field, source: Source) -> pl.Series:
         values, positive, negative = frame[field.alias], str(self.layout.positive), self.negative
         distinct = values.unique(maintain_order=True)
-        spelled = [value.casefold() for value in canonical(distinct).to_list()]
-        others = [value for value in spelled if value != positive.casefold()]
-        if negative is None and others:
-            negative = others[0]
-        codes = {positive.casefold(): 1.0, str(negative).casefold(): 0.0}
-        numbers = pl.Series([codes.get(value) for value in spelled], dtype=pl.Float64)
+        codes = {meaning(negative or positive): 0.0, meaning(positive): 1.0}
+        numbers = pl.Series([codes.get(meaning(value)) for value in canonical(distinct)], dtype=pl.Float64)
         binary = values.replace_strict(distinct, numbers, return_dtype=pl.Float64)
         if binary.has_nulls():
             rule = f"with --positive it may hold only '{positive}' and '{negative}'. Correct the third value."

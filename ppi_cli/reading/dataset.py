@@ -9,17 +9,19 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from ppi_cli.errors import InputError, NotEstimableError
 from ppi_cli.inference.rows import Labeled
-from ppi_cli.reading.checks import Allowed
+from ppi_cli.reading.checks import Allowed, refuse_mostly_numbers
 from ppi_cli.reading.cleaning import Cleaner
 from ppi_cli.reading.encoding import Encoder
 from ppi_cli.reading.files import ReadOptions, Source, open_sources
+from ppi_cli.reading.files.source import folded, nearest
 from ppi_cli.reading.joining import join_labels
 from ppi_cli.reading.labels import Held, combined, labeled_fields, read_labeled, to_labeled
-from ppi_cli.reading.layout import Layout, Part, Role, observed_columns
+from ppi_cli.reading.layout import Layout, Part, Role, is_declared_categorical, observed_columns
 from ppi_cli.reading.pool import FilePool
 from ppi_cli.reading.runner import Runner
 from ppi_cli.reading.sheet import with_recorded_design
 from ppi_cli.reading.tally import Key, Tally
+from ppi_cli.report import Notice
 from ppi_cli.request import Columns, Inputs
 
 
@@ -81,6 +83,10 @@ def load(files: Files, columns: Columns, allowed: Allowed, *, folds_again: bool 
         held = files.runner.fold(partial(read_labeled, cleaner), with_labels, Held())
         pool_parts = [part for part in parts if part.role is not Role.LABELED]
     cleaner = cleaner.with_negative([frame for _, frame in held.frames], files.sources)
+    for covariate in layout.categorical:
+        if not is_declared_categorical(covariate.name, columns):
+            refuse_mostly_numbers(held.frames, covariate.observed)
+    tally.notices += _misnamed_label_notices(layout, files.mixed, parts)
     frames = []
     for source, frame in held.frames:
         if layout.probability and layout.probability.alias not in frame:
@@ -120,8 +126,26 @@ def _parts(files: Files, columns: Columns) -> list[Part]:
     if all(part.role is Role.UNLABELED for part in parts):
         if not files.mixed:
             raise InputError("There are no labeled rows. Give a FILE or --labeled FILE.")
-        files.mixed[0].require(observed[0])
+        likeliest = max(files.mixed, key=lambda source: nearest(observed[0], source.header) is not None)
+        likeliest.require(observed[0])
     return parts
+
+
+def _misnamed_label_notices(layout: Layout, mixed: list[Source], parts: list[Part]) -> list[Notice]:
+    """A file without the label's column is unlabeled, which is a loss if the column is only misspelt."""
+    label = layout.observed[0].column
+    with_labels = {part.source for part in parts if part.role is not Role.UNLABELED}
+    known = {name for source in with_labels for name in source.header}
+    known = set(map(folded, known | {field.column for field in (*layout.shared, *layout.id)}))
+    owners = {name: source for source in mixed[::-1] if source not in with_labels for name in source.header}
+    near = nearest(label, (name for name in owners if folded(name) not in known))
+    if near is None:
+        return []
+    message = (
+        f"{owners[near].name} has no column '{label}', so its rows count as unlabeled. "
+        f"If '{near}' holds labels, rename it; if not, give the file as --unlabeled."
+    )
+    return [Notice("label-column-absent", message)]
 
 
 def _runner(scheduler: str | None) -> Runner:

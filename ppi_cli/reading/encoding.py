@@ -39,9 +39,13 @@ class Encoder:
 
     @classmethod
     def of(cls, layout: Layout, columns: Columns, labeled: pl.DataFrame) -> Self:
-        strata = Combinations.of([labeled[field.alias] for field in layout.keys])
-        if len(strata) > MAX_GROUPS:
-            raise InputError(f"There are {len(strata):,} groups and strata; the limit is {MAX_GROUPS:,}.")
+        keys = [labeled[field.alias] for field in layout.keys]
+        if keys and len(labeled) > MAX_GROUPS and (n_keys := pl.DataFrame(keys).n_unique()) > MAX_GROUPS:
+            raise InputError(
+                f"There are {n_keys:,} groups and strata; the limit is {MAX_GROUPS:,}. "
+                "Is an id column given to --by, --between or --strata?"
+            )
+        strata = Combinations.of(keys)
         cells = Segments.of_changes(np.zeros(len(strata)), *strata.codes.T[: layout.n_cell_keys])
         if layout.has_classes:
             categories = _classes(layout, labeled)

@@ -1,5 +1,6 @@
 """With --id: labels kept in their own files are joined to the pool's rows, which then count once."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Keys
 from ppi_cli.reading.checks import check_ranges
 from ppi_cli.reading.cleaning import Cleaner
-from ppi_cli.reading.files import ROW, Kind, canonical, read
+from ppi_cli.reading.files import ROW, Kind, Source, canonical, leading_values, read
 from ppi_cli.reading.identity import IdSet, UniqueIds, described, refuse_duplicate, row_ids
 from ppi_cli.reading.labels import Held, read_labeled
 from ppi_cli.reading.layout import Layout, Part, Role
@@ -21,6 +22,11 @@ from ppi_cli.reading.tally import Tally
 from ppi_cli.report import Notice
 
 ID, FILE = "__id__", "__file__"
+PADDED = r"^0+([0-9]+)$"
+# More digits than a spreadsheet keeps, and a last one that shows it.
+ROUNDED = r"^[0-9]{15,}0$"
+# Fewer ids than this could all end in 0 by chance.
+ROWS_TO_SHOW_ROUNDING = 6
 
 
 def join_labels(
@@ -61,6 +67,7 @@ def join_labels(
         remaining.append(replace(part, joined=tuple(joined)))
     unique.check()
     is_found = np.isin(labels[ID].to_numpy(), np.concatenate(found))
+    apart: list[int] = []
     for index, part in enumerate(label_files):
         in_file = (labels[FILE] == index).to_numpy()
         if (
@@ -69,6 +76,7 @@ def join_labels(
             and not (pool and is_sheet(part.source))
         ):
             # No row of it is in the pool, so it stands beside the pool as it would without --id.
+            apart.append(index)
             own_chance = next(iter(layout.optional(part.source)), None)
             beside = read_labeled(replace(cleaner, layout=replace(layout, probability=own_chance)), part)
             for source, frame in beside.frames:
@@ -79,6 +87,10 @@ def join_labels(
         elif part.role is Role.LABELED:
             blank = labels.filter(in_file).join(answers, on=ID, how="anti", maintain_order="left")
             tally.complete_rows(blank, layout.observed, part.source)
+    if len(rows := labels.filter(pl.col(FILE).is_in(apart))):
+        _refuse_repeats(layout, rows[ID].to_numpy(), [label_files[index] for index in apart])
+        _refuse_lost_zeros(layout, rows, label_files, pool)
+        _refuse_rounded(layout, rows, label_files, pool)
     if not (layout.probability or layout.weight or len(layout.keys) > layout.n_cell_keys):
         tally.notices += _bare_label_notices(layout, label_files)
     return _with_chances(layout, held, chances, tally), remaining
@@ -174,6 +186,45 @@ def _refuse_repeats(layout: Layout, ids: Keys, parts: Sequence[Part]) -> None:
     distinct, counts = np.unique(ids, return_counts=True)
     if np.any(counts > 1):
         refuse_duplicate(distinct[counts.argmax()], layout.id, [part.source for part in parts])
+
+
+def _refuse_lost_zeros(
+    layout: Layout, rows: pl.DataFrame, label_files: Sequence[Part], pool: Sequence[Part]
+) -> None:
+    """Labeled rows that seem to lie outside the pool only because a spreadsheet shortened every id."""
+    sources = [part.source for part in pool]
+    if not any(
+        re.match(PADDED, value) for field in layout.id for value in leading_values(sources, field.column)
+    ):
+        return
+
+    def unpadded(frame: pl.DataFrame, source: Source) -> Keys:
+        short = (canonical(frame[field.alias]).str.replace(PADDED, "${1}") for field in layout.id)
+        return row_ids(frame.with_columns(short), layout.id, source)
+
+    ids = rows[ID].to_numpy()
+    wanted = IdSet(ids)
+    for source in sources:
+        for frame in read(source, layout.id):
+            short_ids = unpadded(frame, source)
+            if (matches := wanted.holds(short_ids)).any():
+                row = rows.filter(ids == short_ids[matches][0])
+                raise InputError(
+                    f"{label_files[row[FILE][0]].source.locate(row[ROW][0])}: {described(row, layout.id)} is "
+                    f"not in the pool, but {described(frame.filter(matches), layout.id)} is. A spreadsheet "
+                    "drops leading zeros unless the column is formatted as text; restore the ids."
+                )
+
+
+def _refuse_rounded(
+    layout: Layout, rows: pl.DataFrame, label_files: Sequence[Part], pool: Sequence[Part]
+) -> None:
+    """The same for long ids: all of these end in 0, and the pool's do not."""
+    for field in layout.id:
+        if len(rows) >= ROWS_TO_SHOW_ROUNDING and rows[field.alias].str.contains(ROUNDED).all():
+            in_pool = leading_values([part.source for part in pool], field.column)
+            if not all(re.match(ROUNDED, value) for value in in_pool):
+                _refuse_lost(layout, label_files[rows[FILE][0]], rows, has_pool=True)
 
 
 def _refuse_lost(layout: Layout, part: Part, lost: pl.DataFrame, has_pool: bool) -> None:

@@ -7,10 +7,11 @@ from typing import Self
 
 from ppi_cli.errors import InputError
 from ppi_cli.reading.files import Field, Kind, Source, leading_values, sniff
-from ppi_cli.reading.vocabulary import spelling
+from ppi_cli.reading.vocabulary import meaning, spelling
 from ppi_cli.request import Columns
 
 WORDS_REMEDY = "If the column holds two words, name the one that counts as 1 with --positive."
+ALIKE_REMEDY = "A prediction is a score in every file, or a word in every file."
 
 
 class Role(Enum):
@@ -105,6 +106,10 @@ def observed_columns(columns: Columns) -> list[str]:
     return [*([columns.label] if columns.predictions or not columns.predicted else []), *columns.predicted]
 
 
+def is_declared_categorical(name: str, columns: Columns) -> bool:
+    return name in columns.categorical or name in columns.references
+
+
 def _outcomes(
     columns: Columns, sources: Sequence[Source], with_labels: Sequence[Source], allows_classes: bool
 ) -> tuple[Field, tuple[Field, ...]]:
@@ -115,8 +120,9 @@ def _outcomes(
         are_classes = allows_classes and bool(names) and _are_classes(columns, sources, with_labels)
         label = Kind.CLASS if are_classes else Kind.NUMBER
         kinds = [label] * len(names)
-    return Field("label", columns.label, label, WORDS_REMEDY), tuple(
-        Field(f"prediction{index}", name, kind, WORDS_REMEDY)
+    remedy = WORDS_REMEDY if columns.positive is None else ALIKE_REMEDY
+    return Field("label", columns.label, label, remedy), tuple(
+        Field(f"prediction{index}", name, kind, remedy)
         for index, (name, kind) in enumerate(zip(names, kinds, strict=True))
     )
 
@@ -134,7 +140,7 @@ def _are_classes(columns: Columns, sources: Sequence[Source], with_labels: Seque
 def _prediction_kind(sources: Sequence[Source], name: str, positive: str) -> Kind:
     """Beside a label of two values, a prediction holds those same values or else a score."""
     values = {value.casefold() for value in leading_values(sources, name)}
-    is_coded = len(values) <= 2 and spelling(positive).casefold() in values
+    is_coded = len(set(map(meaning, values))) <= 2 and spelling(positive).casefold() in values
     return Kind.CLASS if is_coded or sniff(sources, name) is Kind.KEY else Kind.NUMBER
 
 
@@ -143,7 +149,7 @@ def _covariate(
 ) -> Covariate:
     name = columns.covariates[index]
     stand_in = columns.predicted.get(name)
-    declared = name in columns.categorical or name in columns.references
+    declared = is_declared_categorical(name, columns)
     kind = (
         Kind.KEY if declared else sniff(with_labels, name) or sniff(sources, stand_in or name) or Kind.NUMBER
     )

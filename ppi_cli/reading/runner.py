@@ -37,7 +37,9 @@ class Runner:
     def advance(self, n_rows: int) -> None:
         self._n_rows += n_rows
         if self._bar is None and sys.stderr.isatty() and time.monotonic() - self._began > QUIET_SECONDS:
-            self._bar = _started_bar()
+            # Kept before it starts, so that Ctrl-C at any moment gives the terminal its cursor back.
+            self._bar = _new_bar(self._n_rows)
+            self._bar.start()
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=self._n_rows)
 
@@ -46,12 +48,11 @@ class Runner:
             self._bar.stop()
 
 
-def _started_bar() -> "Progress":
+def _new_bar(n_rows: int) -> "Progress":
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
     columns = "Reading", BarColumn(), "{task.completed:,} rows", TimeElapsedColumn()
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    bar.add_task("", total=None)
-    bar.start()
+    bar.add_task("", total=None, completed=n_rows)
     return bar

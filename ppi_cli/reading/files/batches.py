@@ -8,7 +8,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.reading.files.failures import RowError, quoted, reading
 from ppi_cli.reading.files.fields import ROW, Field, Kind
 from ppi_cli.reading.files.keys import to_keys
-from ppi_cli.reading.files.numbers import to_numbers
+from ppi_cli.reading.files.numbers import to_numbers, with_decimal_points
 from ppi_cli.reading.files.source import Request, Source
 
 # Batches of long text are delivered before they reach their count of rows.
@@ -39,9 +39,7 @@ def read(
         else:
             values = pl.repeat(source.file.partitions[name], cells.height, dtype=pl.String, eager=True)
         try:
-            return _typed(values, field, positions.get(field.alias) in source.decimal_commas).alias(
-                field.alias
-            )
+            return _typed(values, field, source, positions.get(field.alias)).alias(field.alias)
         except RowError as error:
             place = source.locate(cells[ROW][error.row])
             raise InputError(f"{place}, column {quoted(name)}: {error.problem}") from None
@@ -61,11 +59,13 @@ def read(
         raise InputError(f"{source.locate(error.row)}: {error.problem}") from None
 
 
-def _typed(cells: pl.Series, field: Field, decimal_comma: bool) -> pl.Series:
+def _typed(cells: pl.Series, field: Field, source: Source, position: int | None) -> pl.Series:
     if field.kind is Kind.NUMBER:
-        return to_numbers(cells, decimal_comma=decimal_comma, remedy=field.remedy)
+        return to_numbers(cells, decimal_comma=position in source.decimal_commas, remedy=field.remedy)
     if field.kind is Kind.VERBATIM:
         return cells
+    if source.has_comma_locale:
+        cells = with_decimal_points(cells)
     return to_keys(cells, missing_words=field.kind is Kind.CLASS)
 
 

@@ -37,6 +37,10 @@ class DelimitedSource(Source):
     def decimal_commas(self) -> frozenset[int]:
         return self.dialect.decimal_commas
 
+    @property
+    def has_comma_locale(self) -> bool:
+        return self.dialect.delimiter == ";" and bool(self.decimal_commas)
+
     def leading_rows(self) -> list[tuple[int, list[str]]]:
         # Under a title the delimiter is not known yet, so any will do.
         head = next(blocks(self.file, self.encoding, skip_lines=self.lines_above, largest=HEAD_BYTES)).decode(

@@ -31,6 +31,8 @@ def unreadable(name: str, error: BaseException) -> InputError:
     if isinstance(error, OSError) and error.strerror:
         return InputError(f"{name}: cannot be read: {error.strerror}.")
     reason = str(error).strip().partition("\n")[0].rstrip(".")
+    if "not yet supported" in reason.lower():
+        return InputError(f"{name}: an encoding in it cannot be read ({reason}). Save it with the defaults.")
     return InputError(f"{name}: cannot be read, and may be truncated or corrupt ({reason}).")
 
 

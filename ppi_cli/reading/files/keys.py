@@ -13,6 +13,8 @@ DECIMAL = r"^-?(?:0|[1-9][0-9]*)\.[0-9]+$"
 # R writes the id 100000 as 1e+05. Without the sign, 12e34 is as likely a hexadecimal id.
 SCIENTIFIC = r"^-?[1-9](?:\.[0-9]+)?[eE][+-][0-9]{1,3}$"
 TIMESTAMP = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:(\.[0-9]*[1-9])0*|\.0+)?"
+# Such as the no-break space in text pasted from a web page.
+OTHER_SPACES = r"[\p{Zs}--[ ]]"
 # Most keys need no respelling, and this one search shows it.
 MAY_NEED_RESPELLING = (
     r"^[\s']|\s$|[^\x00-\x7f]|^(?i:true|false)$|^-0$|^-?[0-9]+(?:\.|[eE][+-]|-[0-9-]{5}[ T])"
@@ -43,6 +45,7 @@ def canonical(values: pl.Series) -> pl.Series:
 
 def _respelled(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars().str.replace(DEFUSED, "${1}").str.normalize("NFC")
+    text = text.str.replace_all(OTHER_SPACES, " ")
     if len(scientific := text.str.contains(SCIENTIFIC).arg_true()):
         text = text.scatter(scientific, [f"{Decimal(value):f}" for value in text.gather(scientific)])
     key = pl.first()

@@ -12,11 +12,18 @@ COMMA_DECIMAL = r"^[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?$"
 # These are one and a half in some countries, and fifteen hundred in others.
 AMBIGUOUS_COMMA = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
 AMBIGUOUS_POINT = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+# Thousands separators, a currency or a percent sign: meant as a number, but not read as one.
+FORMATTED = r"^[+-]?\p{Sc}?\s?(?:[0-9]{1,3}(?:[.,'\s][0-9]{3})+|[0-9]+)(?:[.,][0-9]+)?\s?[%\p{Sc}]?$"
 AMBIGUOUS = (
     "is ambiguous: its mark could divide thousands or decimals. "
     "Save the numbers with one decimal mark and no thousands separators."
 )
 NOT_A_NUMBER = "is not a number. Correct it, or leave the cell empty if the value is missing."
+WORD_AMONG_NUMBERS = (
+    "is a word among numbers other than 0 and 1. "
+    "Write the number that it stands for, or leave the cell empty if the value is missing."
+)
+NOT_PLAIN = "is not a plain number. Save it without thousands separators, currency or percent sign."
 NOT_FINITE = "is not a finite number. Correct it, or leave the cell empty if the value is missing."
 
 
@@ -41,13 +48,20 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.dt.to_string() if cells.dtype == pl.Duration else cells.cast(pl.String)
 
 
+def with_decimal_points(text: pl.Series) -> pl.Series:
+    """1,5 as 1.5, and all other text as it is."""
+    is_number = text.str.strip_chars().str.contains(COMMA_DECIMAL).fill_null(False)
+    return text.str.replace(",", ".", literal=True).zip_with(is_number, text) if is_number.any() else text
+
+
 def is_missing_word(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(MISSING_WORDS)
 
 
 def looks_numeric(text: pl.Series) -> pl.Series:
     """Whether trimmed text was meant as a number, even one that will be refused."""
-    return text.cast(pl.Float64, strict=False).is_not_null() | text.str.contains(COMMA_DECIMAL)
+    is_plain = text.cast(pl.Float64, strict=False).is_not_null()
+    return is_plain | text.str.contains(f"{COMMA_DECIMAL}|{FORMATTED}")
 
 
 def _parse(text: pl.Series, decimal_comma: bool, remedy: str) -> pl.Series:
@@ -66,8 +80,12 @@ def _parse(text: pl.Series, decimal_comma: bool, remedy: str) -> pl.Series:
     words = text.filter(numbers.is_null()).drop_nulls().unique()
     lowered = words.str.to_lowercase()
     if len(unknown := words.filter(~lowered.is_in([*MISSING_WORDS, *TRUTH_WORDS]))):
-        _refuse(text, text.is_in(unknown.implode()), f"{NOT_A_NUMBER} {remedy}".strip())
-    if lowered.is_in(list(TRUTH_WORDS)).any():
+        bad = text.is_in(unknown.implode())
+        problem = NOT_PLAIN if text.filter(bad).str.contains(FORMATTED)[0] else NOT_A_NUMBER
+        _refuse(text, bad, f"{problem} {remedy}".strip())
+    if (is_truth := lowered.is_in(list(TRUTH_WORDS))).any():
+        if (numbers.is_finite() & (numbers != 0) & (numbers != 1)).any():
+            _refuse(text, text.is_in(words.filter(is_truth).implode()), WORD_AMONG_NUMBERS)
         truths = pl.Series([TRUTH_WORDS.get(word) for word in lowered], dtype=pl.Float64)
         numbers = numbers.fill_null(text.replace_strict(words, truths, default=None))
     return numbers

@@ -1,7 +1,8 @@
 """Parquet files, whole or by ranges of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
 from typing import ClassVar
 
@@ -10,7 +11,7 @@ import polars as pl
 from ppi_cli.reading.files.failures import reading
 from ppi_cli.reading.files.fields import ROW
 from ppi_cli.reading.files.parsing import map_ahead
-from ppi_cli.reading.files.source import File, Request, Source
+from ppi_cli.reading.files.source import File, Request, Source, folded
 
 PARQUET_MAGIC = b"PAR1"
 # A slice holds this many cells, unless that would cut the usual page of values into several
@@ -18,15 +19,30 @@ PARQUET_MAGIC = b"PAR1"
 SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**21, 2**17, 2**23
 BATCHES_PER_SLICE = 4
 
+# The index of a column, and then of a field in each struct on the way down.
+Place = tuple[int, ...]
+
 
 @dataclass(eq=False)
 class ParquetSource(Source):
-    """`ROW` counts the rows of the whole file from 1."""
+    """`ROW` counts the rows of the whole file from 1.
 
+    The header grows when a field of a struct is sought by its dotted name.
+    """
+
+    # Where each column of the header is, and where the fields are that it does not hold yet.
+    places: tuple[Place, ...]
+    nested: dict[str, Place]
     offset: int = 0
     length: int | None = None
 
     columnar: ClassVar[bool] = True
+
+    def find(self, name: str) -> str | None:
+        if self.nested and super().find(name) is None:
+            sought = {dotted: at for dotted, at in self.nested.items() if folded(dotted) == folded(name)}
+            self.header, self.places = (*self.header, *sought), (*self.places, *sought.values())
+        return super().find(name)
 
     def locate(self, row: int) -> str:
         return f"{self.name}, row {row}"
@@ -39,7 +55,7 @@ class ParquetSource(Source):
         return [replace(self, offset=start, length=stop - start) for start, stop in pairwise(edges)]
 
     def cells(self, request: Request) -> Iterator[pl.DataFrame]:
-        columns = [pl.nth(position).alias(str(position)) for position in request.positions or [0]]
+        columns = [self._column(position).alias(str(position)) for position in request.positions or [0]]
         step = max(SLICE_CELLS // len(columns), min(PAGE_ROWS, WIDE_SLICE_CELLS // len(columns)))
         step, scan = min(step, BATCHES_PER_SLICE * request.batch_rows), _scan(self.file)
 
@@ -48,7 +64,7 @@ class ParquetSource(Source):
                 start, step if self.length is None else min(step, self.offset + self.length - start)
             )
             if request.not_null is not None:
-                return _with_value(rows, columns, request.not_null, start)
+                return _with_value(rows, columns, self._column(request.not_null), start)
             frame = rows.select(columns).collect()
             blank = self._blank(frame, start)
             frame.insert_column(0, pl.int_range(start + 1, start + 1 + frame.height, eager=True).alias(ROW))
@@ -63,6 +79,13 @@ class ParquetSource(Source):
             for frame, _ in map_ahead(read_slice, iter(range(self.offset + step, stop, step)), workers=1):
                 yield from frame.iter_slices(request.batch_rows)
 
+    def _known_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.columns, *self.nested)))
+
+    def _column(self, position: int) -> pl.Expr:
+        first, *inner = self.places[position]
+        return reduce(lambda column, index: column.struct[index], inner, pl.nth(first))
+
     def _blank(self, batch: pl.DataFrame, offset: int) -> pl.Series | None:
         """The rows that are null throughout, if any. Unused columns are read only while there is doubt."""
         if len(self.header) == 1 or not all(column.has_nulls() for column in batch):
@@ -72,13 +95,23 @@ class ParquetSource(Source):
             if not blank.any():
                 return None
             if str(position) not in batch.columns:
-                nulls = _scan(self.file).slice(offset, batch.height).select(pl.nth(position).is_null())
+                nulls = _scan(self.file).slice(offset, batch.height).select(self._column(position).is_null())
                 blank &= nulls.collect().to_series()
         return blank
 
 
 def open_parquet(file: File) -> ParquetSource:
-    return ParquetSource(file, tuple(_scan(file).collect_schema()))
+    schema = _scan(file).collect_schema()
+    nested = {name: place for name, place in _leaves(schema) if len(place) > 1}
+    return ParquetSource(file, tuple(schema), tuple((index,) for index in range(len(schema))), nested)
+
+
+def _leaves(schema: Mapping[str, object]) -> Iterator[tuple[str, Place]]:
+    for index, (name, dtype) in enumerate(schema.items()):
+        if isinstance(dtype, pl.Struct):
+            yield from ((f"{name}.{inner}", (index, *place)) for inner, place in _leaves(dtype.to_schema()))
+        else:
+            yield name, (index,)
 
 
 def _scan(file: File) -> pl.LazyFrame:
@@ -90,10 +123,10 @@ def _n_rows(scan: pl.LazyFrame) -> int:
 
 
 def _with_value(
-    rows: pl.LazyFrame, columns: list[pl.Expr], position: int, start: int
+    rows: pl.LazyFrame, columns: list[pl.Expr], needed: pl.Expr, start: int
 ) -> tuple[pl.DataFrame, int]:
-    """The rows that have a value at `position`, out of how many. Where none has, no other column is read."""
-    wanted = rows.select(pl.nth(position).is_not_null()).collect().to_series()
+    """The rows that have a value in `needed`, out of how many. Where none has, no other column is read."""
+    wanted = rows.select(needed.is_not_null()).collect().to_series()
     if not wanted.any():
         return pl.DataFrame(), len(wanted)
     numbers = (wanted.arg_true().cast(pl.Int64) + start + 1).alias(ROW)

@@ -28,6 +28,8 @@ HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 def find_files(path_lists: Sequence[Sequence[str]], scratch: Path) -> list[list[File]]:
     """The files that each list names. No file may be named twice."""
     seen: dict[object, str] = {}
+    above = [set(Path(each).absolute().parents) for paths in path_lists for each in paths if each != "-"]
+    shared = set.intersection(*above) if above else set()
 
     def claim(identity: object, name: str) -> None:
         if identity in seen:
@@ -42,13 +44,13 @@ def find_files(path_lists: Sequence[Sequence[str]], scratch: Path) -> list[list[
                 raise InputError("'-' reads standard input, but nothing is piped to it.")
             yield _spool("standard input", sys.stdin.buffer, scratch)
             return
-        for name, partitions in _expand(argument):
+        for name in _expand(argument):
             path = Path(name)
             with reading(name):
                 status = path.stat()
                 claim((status.st_dev, status.st_ino) if status.st_ino else path.resolve(), name)
                 if stat.S_ISREG(status.st_mode) and (real := path.resolve()).exists():
-                    yield File(name, real, partitions=partitions)
+                    yield File(name, real, partitions=_partitions(path, shared))
                 else:
                     with path.open("rb") as pipe:
                         yield _spool(name, pipe, scratch)
@@ -66,8 +68,8 @@ def _spool(name: str, stream: IO[bytes], scratch: Path) -> File:
     return File(name, Path(copy.name).absolute(), spooled=True)
 
 
-def _expand(argument: str) -> list[tuple[str, dict[str, str | None]]]:
-    """Each file that an argument names, with its Hive partitions."""
+def _expand(argument: str) -> list[str]:
+    """Each file that an argument names."""
     if URL.match(argument):
         raise InputError(f"{argument}: URLs are not read. Download the file and give its path.")
     if os.path.lexists(argument):
@@ -86,7 +88,7 @@ def _expand(argument: str) -> list[tuple[str, dict[str, str | None]]]:
         names = [name for match in matches for name in _walk(match, frozenset())]
     if not names:
         raise InputError(f"{argument}: there are no data files in this folder.")
-    return [(name, _partitions(name)) for name in sorted(names, key=_natural_order)]
+    return sorted(names, key=_natural_order)
 
 
 def _walk(name: str, ancestors: frozenset[Path]) -> Iterator[str]:
@@ -104,8 +106,9 @@ def _is_skipped(name: str) -> bool:
     return (name.startswith(SKIPPED_PREFIXES) and not is_partition) or NOTES.fullmatch(name) is not None
 
 
-def _partitions(name: str) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in Path(name).parent.parts)
+def _partitions(path: Path, shared: set[Path]) -> dict[str, str | None]:
+    """A folder above every given path, such as runs/seed=1, is where the data lives and no part of it."""
+    pairs = (folder.name.partition("=") for folder in path.parents[::-1] if folder.absolute() not in shared)
     return {
         unquote(key): None if value == HIVE_NULL else unquote(value)
         for key, equals, value in pairs

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -81,6 +81,11 @@ class Source(ABC):
         """The positions of the columns in which, by the leading rows, one and a half is written 1,5."""
         return frozenset()
 
+    @property
+    def has_comma_locale(self) -> bool:
+        """Whether that holds for the whole file, so that a key such as 1,5 is a number and not a list."""
+        return False
+
     def find(self, name: str) -> str | None:
         """The column of exactly this name, or else the only one that differs by case or outer spaces."""
         columns = self._with_partitions(self.header)
@@ -118,7 +123,10 @@ class Source(ABC):
         return []
 
     def _with_partitions(self, header: tuple[str, ...]) -> tuple[str, ...]:
-        return header + tuple(key for key in self.file.partitions if key not in header)
+        return header + tuple(key for key in self.file.partitions if folded(key) not in map(folded, header))
+
+    def _known_names(self) -> tuple[str, ...]:
+        return self.columns
 
     def _advice(self, name: str) -> str:
         for row, cells in self.leading_rows()[:TITLE_ROWS]:
@@ -127,17 +135,23 @@ class Source(ABC):
                     f"The name appears lower down ({self.locate(row)}); "
                     f"if that is the header, pass --skip-rows {row - 1}."
                 )
-        spellings = {folded(column): column for column in self.columns}
-        nearest = difflib.get_close_matches(folded(name), spellings, n=1)
-        suggestion = f"Did you mean {quoted(spellings[nearest[0]])}? " if nearest else ""
-        listed = ", ".join(map(quoted, self.columns[:LISTED_COLUMNS])) or "none"
-        rest = len(self.columns) - LISTED_COLUMNS
+        names = self._known_names()
+        near = nearest(name, names)
+        suggestion = f"Did you mean {quoted(near)}? " if near else ""
+        listed = ", ".join(map(quoted, names[:LISTED_COLUMNS])) or "none"
+        rest = len(names) - LISTED_COLUMNS
         return f"{suggestion}Its columns are {listed}{f' and {rest} more' if rest > 0 else ''}."
 
 
 def folded(name: str) -> str:
     """A column name without the differences that do not count."""
     return unicodedata.normalize("NFC", re.sub(DEFUSED, r"\1", name.strip()).casefold())
+
+
+def nearest(name: str, columns: Iterable[str]) -> str | None:
+    """The column that `name` may be a slip for."""
+    spellings = {folded(column): column for column in columns}
+    return next((spellings[match] for match in difflib.get_close_matches(folded(name), spellings, n=1)), None)
 
 
 def column_names(cells: Sequence[str]) -> tuple[str, ...]:

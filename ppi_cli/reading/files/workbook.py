@@ -67,12 +67,17 @@ def _load(file: File, wanted: str | None) -> tuple[str, pl.DataFrame]:
 
     book = fastexcel.read_excel(file.path.read_bytes())
     names = book.sheet_names
+
+    def has_content(name: str) -> bool:
+        try:
+            return book.load_sheet(name, header_row=None, n_rows=1).width > 0
+        except fastexcel.CalamineError:  # a fault in one sheet must not hide the others
+            return True
+
     if wanted is not None:
         chosen = [name for name in names if folded(name) == folded(wanted)]
     elif len(names) > 1:
-        chosen = [name for name in names if book.load_sheet(name, header_row=None, n_rows=1).width] or names[
-            :1
-        ]
+        chosen = [name for name in names if has_content(name)] or names[:1]
     else:
         chosen = names
     if len(chosen) != 1:

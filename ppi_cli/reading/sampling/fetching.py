@@ -7,7 +7,7 @@ import polars as pl
 
 from ppi_cli.inference.arrays import Floats, Ints
 from ppi_cli.reading.files import ROW, Field, Kind, Source, fingerprints
-from ppi_cli.reading.files.numbers import COMMA_DECIMAL
+from ppi_cli.reading.files.numbers import with_decimal_points
 from ppi_cli.reading.files.source import folded
 from ppi_cli.reading.identity import IdSet
 from ppi_cli.reading.sampling.candidates import Candidates
@@ -45,6 +45,7 @@ def fetch(pool: Candidates, drawn: Ints, chances: Floats, clusters: Numbering) -
     for source in pool.sources:
         names = _names(source, names)
         fields = [Field(f"cell{index}", name, Kind.VERBATIM) for index, name in enumerate(source.columns)]
+        numbers = _comma_numbers(pool, source)
         for frame in pool.frames(source, fields):
             rows = pool.complete(pool.unlabeled(frame), source, Tally())
             if pool.cluster and wanted:
@@ -59,9 +60,7 @@ def fetch(pool: Candidates, drawn: Ints, chances: Floats, clusters: Numbering) -
                 places += [(source, row) for row in rows[ROW].gather(positions)]
                 pieces.append(
                     {
-                        names[field.column]: _taken(
-                            rows[field.alias], positions, index in source.decimal_commas
-                        )
+                        names[field.column]: _taken(rows[field.alias], positions, index in numbers)
                         for index, field in enumerate(fields)
                     }
                 )
@@ -78,16 +77,24 @@ def _names(source: Source, known: dict[str, str]) -> dict[str, str]:
     return known | {name: others.pop(folded(name), name) for name in source.columns if name not in known}
 
 
+def _comma_numbers(pool: Candidates, source: Source) -> set[int]:
+    """The columns in which 1,5 is known to be a number. In any other it may be a list, and stays as it is."""
+    prediction = pool.prediction if pool.prediction and pool.prediction.kind is Kind.NUMBER else None
+    name = source.find(prediction.column) if prediction else None
+    return {
+        position
+        for position, column in enumerate(source.header)
+        if source.has_comma_locale or (column == name and position in source.decimal_commas)
+    }
+
+
 def _taken(cells: pl.Series, positions: Ints, decimal_comma: bool) -> pl.Series:
     cells = cells.gather(positions)
     if not cells.dtype.is_numeric():
         # Gathered text points into its batch, and would keep all of it in memory.
         copy = cells.to_frame().write_ipc_stream(None, compat_level=COPYING).getvalue()
         cells = pl.read_ipc_stream(copy).to_series()
-    if decimal_comma:
-        is_number = cells.str.strip_chars().str.contains(COMMA_DECIMAL).fill_null(False)
-        return cells.str.replace(",", ".", literal=True).zip_with(is_number, cells)
-    return cells
+    return with_decimal_points(cells) if decimal_comma else cells
 
 
 def _joined(pieces: list[dict[str, pl.Series]], name: str) -> pl.Series:

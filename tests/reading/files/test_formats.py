@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 from decimal import Decimal
+from zipfile import ZipFile
 
 import polars as pl
 import pytest
@@ -100,13 +101,25 @@ def test_workbook_values_are_exact(disk):
         [0.1234567890123456, "007"],
         [],
         [1e-12, 7],
-        [True, datetime.date(2024, 1, 2)],
+        [1, datetime.date(2024, 1, 2)],
         ["NA", "NA"],
+        [0, True],
     ]
     source = disk.source(workbook(S=rows, Empty=[]), "b.xlsx")
     [batch] = read(source, [Field("y", "y", Kind.NUMBER), Field("g", "g", Kind.KEY)])
-    assert batch["y"].to_list() == [0.1234567890123456, 1e-12, 1, None]
-    assert canonical(batch["g"]).to_list() == ["007", "7", "2024-01-02", "NA"]
+    assert batch["y"].to_list() == [0.1234567890123456, 1e-12, 1, None, 0]
+    assert canonical(batch["g"]).to_list() == ["007", "7", "2024-01-02", "NA", "true"]
+
+
+def test_an_unreadable_sheet_does_not_hide_the_others(disk):
+    damaged = io.BytesIO()
+    with (
+        ZipFile(io.BytesIO(workbook(A=[["y"], [1]], B=[["y"], [562]]))) as whole,
+        ZipFile(damaged, "w") as copy,
+    ):
+        for name in whole.namelist():
+            copy.writestr(name, whole.read(name).replace(b"<v>562<", b"<v> 562<"))
+    assert "Pass --sheet with one of 'A', 'B'" in disk.refusal(damaged.getvalue(), "b.xlsx")
 
 
 def test_workbook_faults(disk):

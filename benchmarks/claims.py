@@ -14,6 +14,7 @@ from ppi_cli.inference.regression.models import OLS
 from ppi_cli.inference.regression.terms import Terms
 from ppi_cli.inference.rows import Labeled, Names, Rows
 from ppi_cli.inference.segments import Segments
+from ppi_cli.inference.slopes import Pairing
 from ppi_cli.inference.study import Study
 from ppi_cli.planning.trials import Trials, attempt, hide_labels, trials
 from ppi_cli.request import Method, Question, Statement
@@ -71,8 +72,10 @@ def comparison(gaps: list[float], n_items: int, n_studies: int, rng: Rng) -> tup
     everyone = Labeled(rows, signal.ravel(), Names(("f",)), Segments.of_counts(np.ones(n_cells, dtype=int)))
     with np.errstate(all="ignore"):
         study = Study(*hide_labels(everyone, item < n_items), declares_design=True)
-        group, level = np.divmod(np.arange(n_cells), len(gaps))
-        rivals = rival_means(study, fit_mean(study, LINEAR, None).corrected, group, level, shape[:2])
+        pairing = Pairing(*np.divmod(np.arange(n_cells), len(gaps)))
+        rivals = rival_means(
+            study, fit_mean(study, LINEAR, None, fit_slopes=pairing.slopes).corrected, pairing
+        )
         first, second = np.triu_indices(len(gaps), 1)
         low, high = rivals.differences(first, second).ends(ALPHA / 2 / len(first))
         truth = np.take(gaps, first) - np.take(gaps, second)

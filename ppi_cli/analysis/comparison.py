@@ -1,42 +1,56 @@
 """The answer to a comparison: a row for each pair of levels, and the set that could be best."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from math import floor, log10
 
 import numpy as np
 
 from ppi_cli.analysis.answers import Analysis, Answer, for_group, in_order
+from ppi_cli.analysis.estimators import refuse_overflow
 from ppi_cli.analysis.notices import unlabeled_cells
 from ppi_cli.analysis.stating import Stated, plain_numbers
 from ppi_cli.errors import InputError
-from ppi_cli.inference.arrays import Array, Mask
+from ppi_cli.inference.arrays import Array, Ints, Mask
 from ppi_cli.inference.findings import listed
 from ppi_cli.inference.mean.auto import MeanFit, fit_mean
 from ppi_cli.inference.mean.differences import Rivals, rival_means
 from ppi_cli.inference.mean.features import Basis
 from ppi_cli.inference.result import Result
+from ppi_cli.inference.slopes import Pairing
 from ppi_cli.limits import MAX_COMPARED, MAX_SUMMARY_CELLS
+from ppi_cli.reading.tally import Key
 from ppi_cli.reading.vocabulary import by_value, spelling
 
 
 def answer_comparison(analysis: Analysis) -> Callable[[], Answer]:
     """Estimate now, and return how to word the answer once every refusal is known."""
     question = analysis.question
-    _levels(analysis)
-    fit = fit_mean(analysis.study, Basis(question.degree, question.spline), question.bounds)
-    return lambda: _answer(analysis, fit)
+    pairing = Pairing(*_places(analysis.data.cells)[2:])
+    _check_size(analysis, *pairing.shape)
+    basis = Basis(question.degree, question.spline)
+    fit = fit_mean(analysis.study, basis, question.bounds, fit_slopes=pairing.slopes)
+    refuse_overflow(analysis.study, fit.corrected.estimate + fit.corrected.variance)
+    return lambda: _answer(analysis, fit, pairing)
 
 
-def _levels(analysis: Analysis) -> list[str]:
-    keys = [*analysis.data.cells, *unlabeled_cells(analysis.data)]
-    levels, n_groups = sorted({key[-1] for key in keys}, key=by_value), len({key[:-1] for key in keys})
-    if len(levels) > MAX_COMPARED or n_groups * len(levels) ** 2 > MAX_SUMMARY_CELLS:
+def _places(cells: Sequence[Key]) -> tuple[list[Key], list[str], Ints, Ints]:
+    """The sorted groups and levels, and each cell's place among them."""
+    groups, levels = (
+        sorted({key[:-1] for key in cells}, key=in_order),
+        sorted({key[-1] for key in cells}, key=by_value),
+    )
+    group_of, level_of = ({name: index for index, name in enumerate(names)} for names in (groups, levels))
+    group, level = np.array([(group_of[key[:-1]], level_of[key[-1]]) for key in cells]).T
+    return groups, levels, group, level
+
+
+def _check_size(analysis: Analysis, n_groups: int, n_levels: int) -> None:
+    if n_levels > MAX_COMPARED or n_groups * n_levels**2 > MAX_SUMMARY_CELLS:
         raise InputError(
-            f"--between {analysis.data.columns.between} has {len(levels):,} levels in {n_groups:,} groups; "
+            f"--between {analysis.data.columns.between} has {n_levels:,} levels in {n_groups:,} groups; "
             f"the limits are {MAX_COMPARED} levels, and {MAX_SUMMARY_CELLS:,} for groups × levels²."
         )
-    return levels
 
 
 def _pairs(analysis: Analysis, levels: list[str]) -> list[tuple[int, int]]:
@@ -55,14 +69,12 @@ def _pairs(analysis: Analysis, levels: list[str]) -> list[tuple[int, int]]:
     return [(level, base) for level in range(len(levels)) if level != base]
 
 
-def _answer(analysis: Analysis, fit: MeanFit) -> Answer:
+def _answer(analysis: Analysis, fit: MeanFit, pairing: Pairing) -> Answer:
     data, study, statement = analysis.data, analysis.study, analysis.statement
-    unlabeled, levels = unlabeled_cells(data), _levels(analysis)
-    keys = [*data.cells, *unlabeled]
-    groups = sorted({key[:-1] for key in keys}, key=in_order)
-    group_of, level_of = ({name: index for index, name in enumerate(names)} for names in (groups, levels))
-    group, level = np.array([(group_of[key[:-1]], level_of[key[-1]]) for key in keys]).T
+    unlabeled = unlabeled_cells(data)
+    groups, levels, group, level = _places(keys := [*data.cells, *unlabeled])
     shape, n_cells = (len(groups), len(levels)), len(data.cells)
+    _check_size(analysis, *shape)
 
     def arranged(by_key: Array) -> Array:
         table = np.zeros(shape, dtype=by_key.dtype)
@@ -72,7 +84,9 @@ def _answer(analysis: Analysis, fit: MeanFit) -> Answer:
     pairs = _pairs(analysis, levels)
     first, second = np.array(pairs).T
     rivals, alone = (
-        rival_means(study, mean, group[:n_cells], level[:n_cells], shape)
+        rival_means(study, mean, pairing).placed(
+            np.unique(group[:n_cells]), np.unique(level[:n_cells]), shape
+        )
         for mean in (fit.corrected, fit.labels_only)
     )
     predicted = None if fit.predictions_only is None else arranged(fit.predictions_only[:, 0])

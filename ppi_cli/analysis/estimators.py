@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from ppi_cli.errors import InputError
-from ppi_cli.inference.arrays import Floats
+from ppi_cli.inference.arrays import Floats, Mask
 from ppi_cli.inference.findings import listed
 from ppi_cli.inference.mean.auto import estimate_mean
 from ppi_cli.inference.mean.features import Basis
@@ -58,6 +58,18 @@ def term_names(labeled: Labeled, question: Question, label: str) -> list[str]:
 
 def estimate(study: Study, question: Question, null: float | None = None) -> Result:
     """`null` is the value that will be tested, which some quantile methods must know beforehand."""
+    result = _estimate(study, question, null)
+    if question.command != "quantile":
+        refuse_overflow(study, result.intervals.estimate + result.intervals.variance, result.present)
+    return result
+
+
+def refuse_overflow(study: Study, numbers: Floats, present: Mask | None = None) -> None:
+    broken = ~np.isfinite(numbers) & (True if present is None else present)
+    study.findings.refuse("overflow", np.any(broken, axis=1), "some values are too large to compute with")
+
+
+def _estimate(study: Study, question: Question, null: float | None) -> Result:
     method, labeled = question.method, study.labeled
     lambda_ = None if method is Method.TUNED else 1.0 if question.lambda_ is None else question.lambda_
     if question.command in REGRESSIONS:

@@ -20,6 +20,7 @@ REMEDIES = {
     "collinear": "Leave one of them out of -x.",
     "unlabeled-level": "Label some rows of that level, or merge it with another.",
     "unlabeled-stratum": "Label some rows of that stratum, or merge it with another.",
+    "lone-cluster": "Label more clusters of that kind, merge the level with another, or leave it out of -x.",
     "separation": "Label more rows, or leave out the covariate that separates them.",
     "no-convergence": "Look for extreme values, or use fewer terms.",
     "constant-label": "Give the possible range with --bounds (for a mean), or label more rows.",
@@ -27,7 +28,7 @@ REMEDIES = {
     "--weight, or give the sheet that ppi sample wrote too. To go on regardless, "
     "pass --assume-same-population.",
     "no-population": "Give all rows of the population, the unlabeled ones too.",
-    "overflow": "Rescale the columns.",
+    "overflow": "Look for a code that stands for a missing value, or rescale the columns.",
     "skewed-labels": "More labels help; a median or a share is less sensitive.",
 }
 # Below this, coverage was not measured, or (for the published methods) was measured to fall short.
@@ -99,14 +100,15 @@ def refusal(data: Dataset, findings: Findings) -> NotEstimableError:
 
 
 def warn_of_sample(study: Study, data: Dataset, method: Method, uses_pool: bool) -> None:
-    findings, n_units = study.findings, study.units.cells.sizes
+    findings, n_units = study.findings, np.round(study.effective_units)
     few, unit = FEW_LABELS.get(method, FEW_FOR_PUBLISHED), "clusters" if data.columns.cluster else "rows"
     advice = "" if method is Method.AUTO else "; --method auto is made for small samples"
     findings.warn(
         "few-labels",
         n_units < few,
         lambda cell: (
-            f"with only {n_units[cell]} labeled {unit}, the interval may cover less often than stated{advice}"
+            f"the labels count for only {n_units[cell]:.0f} independent {unit}, so the interval may cover "
+            f"less often than stated{advice}"
         ),
     )
     if uses_pool:

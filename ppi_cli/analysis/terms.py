@@ -47,7 +47,7 @@ def answer_terms(analysis: Analysis) -> Callable[[], Answer]:
         or question.spline
     ):
         raise InputError(
-            f"'{label}' holds classes, which take no -x, --basis or --method. For one class, pass --positive."
+            f"'{label}' holds classes, whose shares take no -x, --basis or --method. Leave those out."
         )
     result, rivals = estimate_classes(study)
     classes = data.labeled.names.categories[0].levels

@@ -9,10 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ppi_cli.inference.arrays import Floats, Ints, Mask, column, diagonal, outer, ratio, sandwich, times
+from ppi_cli.inference.arrays import Floats, Ints, Mask, column, diagonal, outer, ratio, sandwich
 from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.sampling import Units
 from ppi_cli.inference.segments import Segments, sort_codes
+from ppi_cli.inference.slopes import SlopeFit, separate_slopes
 from ppi_cli.inference.study import Study
 
 # The labeled spread of an auxiliary counts as at least this share of what all rows predict for it,
@@ -101,30 +102,31 @@ class Correction:
         self._entry_order = sort_codes(entry_cell, by_cell.size) if by_cell.size > 1 else slice(None)
         self._entry_cells = Segments.of_codes(entry_cell, by_cell.size)
         self.units = Units.of(np.concatenate([study.cells.codes, entry_cell]), by_cell.size, cluster)
-        counted = self.sampling.chance < 1 if study.finite_population else np.ones(strata.n_rows, dtype=bool)
+        counted = study.uncertainty > 0
         self.is_labeled: Mask = self.units.sum(np.concatenate([counted, np.zeros(len(entry_cell))])) > 0
 
     def apply(
-        self, estimate: Floats, influence: Floats, unseen: Floats, auxiliaries: Auxiliaries, power: float
+        self,
+        estimate: Floats,
+        influence: Floats,
+        unseen: Floats,
+        auxiliaries: Auxiliaries,
+        power: float,
+        fit_slopes: SlopeFit = separate_slopes,
     ) -> tuple[Corrected, Corrected]:
         """The corrected estimate, and the same from labels alone.
 
         `unseen` is the variance allowed for disagreements that the sample did not show, and `power`
         the exponent of the leverage adjustment.
         """
-        cells = self.units.cells
-        own = self._by_unit(influence)
+        cells, own = self.units.cells, self._by_unit(influence)
         on_gap = self._by_unit(auxiliaries.influence, auxiliaries.projection)
         precision, rank = self._precision(on_gap, auxiliaries.projection)
-        slope = times(precision, cells.sum(own[:, :, None] * on_gap))
+        slope, leverage = fit_slopes(self.units, own, on_gap, precision)
         residual = own - np.einsum("ujk,ujk->uj", on_gap, cells.spread(slope))
-        labeled_cells = Segments.of_counts(cells.sum(self.is_labeled))
         # Each further coefficient adds its own noise, which a full leave-one-out adjustment carries.
-        powers = labeled_cells.spread(1 - (1 - power) / np.maximum(rank, 1))
-        for term in range(own.shape[1]):
-            gaps = on_gap[self.is_labeled, term]
-            leverage = np.einsum("uk,uk->u", labeled_cells.apply(gaps, precision[:, term]), gaps)
-            residual[self.is_labeled, term] /= np.maximum(1 - leverage, LEAST_FREEDOM) ** powers[:, term]
+        powers = cells.spread(1 - (1 - power) / np.maximum(rank, 1))[self.is_labeled]
+        residual[self.is_labeled] /= np.maximum(1 - leverage[self.is_labeled], LEAST_FREEDOM) ** powers
         from_pool = sandwich(np.einsum("cjk,cjkm->cjm", slope, auxiliaries.projection), self._scatter)
         corrected = estimate - (slope * auxiliaries.gap).sum(axis=2)
         return (
@@ -137,7 +139,7 @@ class Correction:
         sampling, strata = self.sampling, self.study.labeled.rows.strata
         kept, given = sampling.within_strata(influence)
         if self.study.finite_population:
-            return self.units.sum(column(np.sqrt(np.maximum(1 - sampling.chance, 0)), kept) * kept)
+            return self.units.sum(column(np.sqrt(self.study.uncertainty), kept) * kept)
         entries = np.empty((len(kept) + len(self._entry_count), *kept.shape[1:]))
         rows, pool = entries[: len(kept)], entries[len(kept) :]
         rows[:] = kept + column(sampling.drawn, kept) * strata.spread(given)

@@ -1,6 +1,7 @@
 """The study design as arrays: each labeled row's unit, chance of being labeled, and weight."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,6 +48,11 @@ class Units:
         result[self.order] = self.runs.spread(self.sum(values))
         return result
 
+    def effective_number(self, values: Floats) -> Floats:
+        """Kish's: how many equal units would share the total as evenly."""
+        totals = self.sum(values)
+        return ratio(self.cells.sum(totals) ** 2, self.cells.sum(totals**2), np.inf)
+
     def largest(self, values: Floats) -> Floats:
         return self.cells.max(self.sum(values))
 
@@ -85,10 +91,7 @@ class Sampling:
         strata, by_cell, cells = self.labeled.rows.strata, self.labeled.strata_of_cells, self.labeled.cells
         if strata.size == cells.size and self.drawn.all():
             return influence, np.zeros((strata.size, *influence.shape[1:]))
-        n_drawn = strata.sum(self.drawn)
-        unit_rows = self._rows_in_unit_and_stratum()
-        # One unit cannot show the spread within a stratum, so it keeps its whole influence.
-        centred = (n_drawn > 0) & ~strata.any(self.drawn & (unit_rows == strata.spread(n_drawn)))
+        n_drawn, unit_rows, centred = strata.sum(self.drawn), self._unit_rows, self.centred_strata
         moved = self.drawn & strata.spread(centred)
         per_row = ratio(
             strata.sum(column(moved, influence) * influence), column(n_drawn + self.n_unlabeled, influence)
@@ -103,12 +106,19 @@ class Sampling:
         inflation = np.where(moved, np.sqrt(ratio(free_in_cell, free_in_stratum, 1.0)), 1.0)
         return column(inflation, influence) * kept, given
 
+    @cached_property
+    def centred_strata(self) -> Mask:
+        """Those with several drawn units. One alone shows no spread, so it keeps its whole influence."""
+        strata = self.labeled.rows.strata
+        return strata.any(self.drawn & (self._unit_rows < strata.spread(strata.sum(self.drawn))))
+
     def lonely_strata(self) -> Mask:
         """By cell: some stratum, among several, has unlabeled rows and a single drawn unit."""
-        strata, by_cell = self.labeled.rows.strata, self.labeled.strata_of_cells
-        alone = self.drawn & (self._rows_in_unit_and_stratum() == strata.spread(strata.sum(self.drawn)))
-        return self.labeled.cells.any(alone) & (by_cell.sizes > 1)
+        by_cell = self.labeled.strata_of_cells
+        return by_cell.any((self.n_unlabeled > 0) & ~self.centred_strata) & (by_cell.sizes > 1)
 
-    def _rows_in_unit_and_stratum(self) -> Floats:
+    @cached_property
+    def _unit_rows(self) -> Floats:
+        """For each labeled row, the drawn rows in its unit and stratum."""
         rows = self.labeled.rows
         return Units.of(rows.strata.codes, rows.strata.size, rows.cluster).shared(self.drawn.astype(float))

@@ -64,6 +64,16 @@ class Study:
     def sampling(self) -> Sampling:
         return Sampling.of(self.labeled, self.units, self.pool_census.count)
 
+    @cached_property
+    def uncertainty(self) -> Floats:
+        """The share of each labeled row's variance that counts: all, unless the population is finite."""
+        return np.maximum(1 - self.finite_population * self.sampling.chance, 0)
+
+    @cached_property
+    def effective_units(self) -> Floats:
+        """By cell, for a mean; infinite if nothing is uncertain."""
+        return self.units.effective_number(self.sampling.weight * np.sqrt(self.uncertainty))
+
     @property
     def n_labeled(self) -> Ints:
         return self.cells.sizes

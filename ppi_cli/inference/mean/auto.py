@@ -13,6 +13,7 @@ from ppi_cli.inference.mean.features import LINEAR, Basis, Predictors, pool_mome
 from ppi_cli.inference.mean.shares import share_intervals
 from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.result import Result
+from ppi_cli.inference.slopes import SlopeFit, separate_slopes
 from ppi_cli.inference.study import Study
 from ppi_cli.inference.unseen import disagreement_size
 
@@ -55,7 +56,11 @@ def estimate_mean(
 
 
 def fit_mean(
-    study: Study, basis: Basis, bounds: tuple[float, float] | None, known_means: Floats | None = None
+    study: Study,
+    basis: Basis,
+    bounds: tuple[float, float] | None,
+    known_means: Floats | None = None,
+    fit_slopes: SlopeFit = separate_slopes,
 ) -> MeanFit:
     labeled, predictors = study.labeled, Predictors.of(study.labeled, basis)
     # With fewer than two labels for each term, the fitted coefficients add more noise than they remove.
@@ -72,7 +77,9 @@ def fit_mean(
         means.overall_means[:, levels] > 0,
     )
     chosen = np.arange(1, 1 + n_terms) if n_terms else np.zeros(1, dtype=int)
-    corrected, labels_only = means.of(labeled.label[:, None], chosen, disagreement_size(study, bounds))
+    corrected, labels_only = means.of(
+        labeled.label[:, None], chosen, disagreement_size(study, bounds), fit_slopes=fit_slopes
+    )
     has_pool = study.by_cell.sum(pool.count) > 0
     rank = corrected.rank[:, 0]
     study.findings.warn(

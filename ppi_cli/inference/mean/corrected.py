@@ -7,6 +7,7 @@ from ppi_cli.inference.correction import Auxiliaries, Corrected, Correction
 from ppi_cli.inference.intervals import UNBOUNDED, Studentised
 from ppi_cli.inference.mean.features import Features, pool_moments
 from ppi_cli.inference.moments import Moments
+from ppi_cli.inference.slopes import SlopeFit, separate_slopes
 from ppi_cli.inference.study import Study
 from ppi_cli.inference.unseen import unseen_variance
 
@@ -32,7 +33,12 @@ class CorrectedMeans:
         self._correction = Correction(study, scores, self.pool)
 
     def of(
-        self, outcomes: Floats, chosen: Ints, disagreement: Floats, multiplier: Floats | None = None
+        self,
+        outcomes: Floats,
+        chosen: Ints,
+        disagreement: Floats,
+        multiplier: Floats | None = None,
+        fit_slopes: SlopeFit = separate_slopes,
     ) -> tuple[Corrected, Corrected]:
         """The corrected means of the outcomes, and their means from labels alone.
 
@@ -56,12 +62,14 @@ class CorrectedMeans:
         sensitivity = self._share[:, None] * (1 if multiplier is None else multiplier)
         unseen = unseen_variance(study, disagreement, sensitivity, influence)
         estimate = (outcomes - deviations)[cells.starts]
-        return self._correction.apply(estimate, influence, unseen, auxiliaries, LEVERAGE_POWER)
+        return self._correction.apply(estimate, influence, unseen, auxiliaries, LEVERAGE_POWER, fit_slopes)
 
 
 def degrees_of_freedom(study: Study, mean: Corrected) -> Floats:
-    rows_less_strata = (study.n_labeled - study.by_cell.sizes)[:, None]
-    return np.maximum(np.minimum(mean.n_units - 1, rows_less_strata) - mean.rank, 1.0)
+    """The units, as many as their weights make them worth, less what has been fitted to them."""
+    rows_less_strata = study.n_labeled - study.by_cell.sum(study.sampling.centred_strata)
+    spare = np.minimum(study.effective_units - 1, rows_less_strata)[:, None]
+    return np.maximum(np.minimum(mean.n_units - 1, spare) - mean.rank, 1.0)
 
 
 def studentised(study: Study, mean: Corrected, support: tuple[float, float] = UNBOUNDED) -> Studentised:

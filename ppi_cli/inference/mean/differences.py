@@ -8,7 +8,7 @@ from ppi_cli.inference.arrays import Floats, Ints, Mask, diagonal, ratio
 from ppi_cli.inference.correction import Corrected
 from ppi_cli.inference.intervals import Studentised
 from ppi_cli.inference.mean.corrected import degrees_of_freedom
-from ppi_cli.inference.sampling import Units
+from ppi_cli.inference.slopes import Pairing
 from ppi_cli.inference.study import Study
 
 # Identical systems differ by rounding only; below this relative size, a difference is none.
@@ -26,6 +26,17 @@ class Rivals:
     # [a, b] is the sum over labeled units of (influence on a)² × (influence on b).
     third_moment: Floats
     degrees_of_freedom: Floats
+
+    def placed(self, groups: Ints, levels: Ints, shape: tuple[int, int]) -> "Rivals":
+        """At the given places in a larger table, whose other groups and levels have no estimate."""
+        estimate, pairs = np.full(shape, np.nan), np.full((3, *shape, shape[1]), np.nan)
+        estimate[np.ix_(groups, levels)] = self.estimate
+        pairs[:, *np.ix_(groups, levels, levels)] = (
+            self.covariance,
+            self.third_moment,
+            self.degrees_of_freedom,
+        )
+        return Rivals(estimate, *pairs)
 
     def differences(self, level: Ints, baseline: Ints) -> Studentised:
         """Each level minus its baseline."""
@@ -48,23 +59,20 @@ class Rivals:
         return ~np.any(worse.reshape(-1, n_levels, n_levels), axis=2)
 
 
-def rival_means(study: Study, mean: Corrected, group: Ints, level: Ints, shape: tuple[int, int]) -> Rivals:
-    """Arrange the cells' means by `group` and `level`, pairing levels through the clusters they share."""
+def rival_means(study: Study, mean: Corrected, pairing: Pairing) -> Rivals:
+    """The cells' means by group and level, paired through the clusters that they share."""
 
     def arranged(by_cell: Floats) -> Floats:
-        table = np.full(shape, np.nan)
-        table[group, level] = np.where(study.findings.refused, np.nan, by_cell[:, 0])
-        return table
+        return pairing.by_level(np.where(study.findings.refused, np.nan, by_cell[:, 0]), np.nan)
 
-    cell = mean.units.cells.codes
-    shared = Units.of(group[cell], shape[0], mean.units.cluster)
-    influence, has_labels = np.zeros((2, shared.runs.size, shape[1]))
-    place = shared.runs.codes, level[cell[shared.order]]
-    influence[place], has_labels[place] = mean.influence[shared.order, 0], mean.is_labeled[shared.order]
+    shared = pairing.shared(mean.units)
+    influence, has_labels = (
+        pairing.side_by_side(mean.units, shared, values) for values in (mean.influence[:, 0], mean.is_labeled)
+    )
     covariance = shared.cells.gram(influence, influence)
     covariance += np.nan_to_num(arranged(EACH_SIDE * mean.unseen + mean.pool_covariance[:, 0]))[
         :, None
-    ] * np.eye(shape[1])
+    ] * np.eye(pairing.shape[1])
     influence *= has_labels
     n_units = shared.cells.gram(has_labels, has_labels)
     either = diagonal(n_units)[:, None] + diagonal(n_units)[..., None] - n_units

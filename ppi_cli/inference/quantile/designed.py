@@ -61,9 +61,7 @@ def designed_quantiles(study: Study, levels: Floats) -> Result:
         np.repeat(end[:, None], len(levels), axis=1)
         for end in (candidates.cells.starts, candidates.cells.stops - 1)
     )
-    unit_weight = study.units.sum(
-        weight * np.sqrt(np.maximum(1 - study.finite_population * study.sampling.chance, 0))
-    )
+    unit_weight = study.units.sum(weight * np.sqrt(study.uncertainty))
     effective_n = ratio(1.0, study.units.cells.sum(unit_weight**2), np.inf)
 
     def invert(which: int) -> tuple[Inverted, Ints]:

@@ -78,9 +78,11 @@ class AuxiliaryFits:
                 study.cells.spread(used), own.adjusted(self.model.leverage_power, fills_in=False), 0
             )
             projection[:, :, index, index] = np.where(used[..., None], uncentring @ on_all.bread[:, index], 0)
-            scores.append(
-                self.design * rows.weighted(on_all.scorer.residual(rows, matrix, index)[0])[:, None]
+            # Both halves of a row's influence on the gap are inflated alike, or they would cease to cancel.
+            residual = on_all.scorer.residual(rows, matrix, index)[0] * own.inflation(
+                self.model.leverage_power
             )
+            scores.append(self.design * rows.weighted(residual)[:, None])
         gap = np.where(
             usable[:, None], uncentring @ (self.on_labeled - on_all.coefficients).swapaxes(1, 2), 0
         )

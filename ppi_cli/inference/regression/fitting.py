@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,7 @@ SATURATED = 1e-13
 
 class Adjustment(Enum):
     NONE = auto()
+    # In full for counts; for rates and fractions it is scaled, as below.
     FIRTH = auto()
     # Firth's, in proportion to the outcome's dispersion: a smooth prediction has little bias to remove.
     SCALED = auto()
@@ -38,6 +40,10 @@ class Problem:
     def of(cls, cells: Segments, design: Floats, outcome: Floats, weight: Floats) -> "Problem":
         """Weights are scaled to average 1 in each cell, as Firth's adjustment assumes."""
         return cls(cells, design, outcome, weight / cells.spread(cells.mean(weight)))
+
+    @cached_property
+    def is_whole(self) -> Mask:
+        return ~self.cells.any(self.outcome != np.round(self.outcome))
 
     def only(self, wanted: Mask) -> "Problem":
         cells, rows = self.cells.only(wanted)
@@ -85,10 +91,8 @@ def newton_step(
     score = weight * residual
     if adjustment is not Adjustment.NONE and not model.is_linear:
         leverage = weight * slope * np.einsum("ni,ni->n", cells.apply(design, bread), design)
-        if adjustment is Adjustment.SCALED:
-            leverage *= cells.spread(
-                np.minimum(ratio(cells.sum(score * residual), cells.sum(weight * slope)), 1)
-            )
+        dispersion = np.minimum(ratio(cells.sum(score * residual), cells.sum(weight * slope)), 1)
+        leverage *= cells.spread(np.where(problem.is_whole & (adjustment is Adjustment.FIRTH), 1, dispersion))
         added_residual, added_weight = model.firth(mean)
         score = score + leverage * added_residual
         if added_weight:

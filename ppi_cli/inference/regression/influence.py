@@ -20,6 +20,8 @@ class Influence:
         direction = cells.apply(design, inverse(problem.hessian(weight * slope)))
         # How far each coefficient moves when the row's outcome moves by 1.
         self.sensitivity = cells.apply(direction, uncentring.swapaxes(1, 2)) * weight[:, None]
+        # Each row's part of the information on each coefficient.
+        self.information = self.sensitivity**2 * (slope / weight)[:, None]
         row_leverage = weight * slope * np.einsum("ni,ni->n", direction, design)
         # A cluster's leverage is taken in the direction in which its own score moves the fit.
         move = np.einsum("ni,ni->n", design, units.shared(direction * (weight * residual)[:, None]))
@@ -29,7 +31,11 @@ class Influence:
         dispersion = ratio(cells.sum(residual**2), cells.sum(slope * (1 - row_leverage)))
         self._typical = np.sqrt(slope * cells.spread(dispersion))
 
+    def inflation(self, power: float) -> Floats:
+        """1/(1 − leverage)^power, or 0 for a unit that fits itself."""
+        return ratio(~self._is_alone, self._freedom**power)
+
     def adjusted(self, power: float, *, fills_in: bool) -> Floats:
-        """Divided by (1 − leverage)^power. With `fills_in`, a level's only row gets a typical residual."""
-        residual = ratio(self._residual, self._freedom**power)
-        return self.sensitivity * np.where(self._is_alone, self._typical * fills_in, residual)[:, None]
+        """With `fills_in`, a level's only row gets a typical residual."""
+        residual = self._residual * self.inflation(power) + fills_in * self._is_alone * self._typical
+        return self.sensitivity * residual[:, None]

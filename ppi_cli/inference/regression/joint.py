@@ -23,15 +23,16 @@ from ppi_cli.inference.study import Study
 class _NullScores:
     model: Model
     terms: Terms
+    # (strata, terms), for the terms as they are centred.
     null: Floats
 
     def of(self, rows: Rows, outcomes: tuple[Floats, ...]) -> Floats:
         design = self.terms(rows).dense()
-        mean = self.model.mean(design @ self.null)
+        mean = self.model.mean(rows.strata.dot(design, self.null))
         return np.hstack([design * (outcome - mean)[:, None] for outcome in outcomes])
 
     def __call__(self, rows: Rows) -> Matrix:
-        block = numeric_block(rows, len(self.null) * len(rows.predictions))
+        block = numeric_block(rows, self.null.shape[1] * len(rows.predictions))
         block[:, 1:] = self.of(rows, rows.predictions)
         return Matrix(rows.strata, block)
 
@@ -41,7 +42,10 @@ def joint_p_values(
 ) -> Floats:
     """By cell: the smallest level at which some coordinate of the score rejects `null`."""
     labeled, cells = study.labeled, study.cells
-    scores = _NullScores(model, replace(terms, origin=0 * terms.origin), null)
+    # Uncentred, as published, the score of a calendar year only repeats the intercept's.
+    if published_lambda is not None:
+        terms = replace(terms, origin=0 * terms.origin)
+    scores = _NullScores(model, terms, study.by_cell.spread(np.linalg.inv(terms.uncentring(study)) @ null))
     of_label = scores.of(labeled.observed, (labeled.label,))
     if published_lambda is None:
         chosen = 1 + np.arange(len(null))[:, None] + len(null) * np.arange(len(labeled.rows.predictions))

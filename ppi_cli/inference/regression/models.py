@@ -19,7 +19,7 @@ class Model:
     name: str = "ols"
     # The values that a label may take.
     support: tuple[float, float] = (-np.inf, np.inf)
-    # The size of a disagreement that the labels did not show; None takes it from the labels.
+    # The size of a disagreement that the labels did not show; None, or a rate, takes it from the labels.
     disagreement: float | None = None
     # Dividing by 1 − leverage gives each unit's influence as leaving it out would.
     leverage_power: float = 1.0
@@ -29,7 +29,8 @@ class Model:
         return type(self) is Model
 
     def disagreement_size(self, study: Study) -> Floats:
-        if self.disagreement is None:
+        label = study.labeled.label
+        if self.disagreement is None or np.any(label != np.round(label)):
             return disagreement_size(study)
         return np.maximum(self.disagreement, copying_error_size(study))
 

@@ -184,6 +184,8 @@ class Design:
     weights: bool = False
     # "whole" clusters are labeled, or "partly".
     clusters: str = ""
+    # Cluster sizes vary widely.
+    uneven: bool = False
     finite: bool = False
 
     @property
@@ -193,6 +195,7 @@ class Design:
             "strata": self.strata,
             "weights": self.weights,
             f"clusters ({self.clusters})": self.clusters,
+            "uneven sizes": self.uneven,
             "finite": self.finite,
         }
         return " + ".join(word for word, on in words.items() if on)
@@ -204,6 +207,9 @@ def simulate(
     """The labeled rows, the pool, and each study's mean over all its rows."""
     shape = n_studies, n + n_unlabeled
     cluster = np.arange(shape[1]) // CLUSTER_SIZE
+    if design.uneven:
+        # Of every ten clusters, six become one.
+        cluster = np.maximum(cluster, cluster // 10 * 10 + 5)
 
     def noise() -> Floats:
         own = rng.standard_normal(shape)

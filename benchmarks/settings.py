@@ -159,6 +159,7 @@ def settings() -> Iterator[Setting]:
         Design(strata=True),
         Design(weights=True),
         Design(clusters="whole"),
+        Design(clusters="whole", uneven=True),
         Design(clusters="partly"),
         Design(strata=True, clusters="whole"),
         Design(unequal=True, weights=True, clusters="whole"),

@@ -1,8 +1,9 @@
 """The kernel's findings and the reader's tally, as warnings and refusals that name a remedy."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ppi_cli.inference.arrays import Mask
 from ppi_cli.inference.findings import Finding, Findings, NothingEstimable, listed
 from ppi_cli.inference.study import Study
 from ppi_cli.reading.dataset import Dataset
+from ppi_cli.reading.files.numbers import MISSING_WORDS
 from ppi_cli.reading.tally import Key
 from ppi_cli.report import Notice
 from ppi_cli.request import Columns, Method
@@ -147,25 +149,28 @@ def notices(data: Dataset, requested: Columns, findings: Findings) -> list[Notic
                 "zero-weight", f"{tally.n_weightless:,} rows have weight 0, and are neither used nor counted."
             )
         )
-    keys = [*data.cells, *unlabeled]
-    spellings = {name: {key[index] for key in keys} for index, name in enumerate(cell_columns(columns))}
-    spellings |= {category.name: set(category.levels) for category in data.labeled.names.categories}
-    for name, levels in spellings.items():
-        if alike := _differing_by_case(levels):
-            found.append(
-                Notice(
-                    "levels-differ-by-case",
-                    f"In '{name}', {listed(alike)} differ only by case, and are kept apart.",
-                )
+    return [*found, *_suspect_levels(data, [*data.cells, *unlabeled])]
+
+
+def _suspect_levels(data: Dataset, keys: list[Key]) -> Iterator[Notice]:
+    spellings = {name: {key[index] for key in keys} for index, name in enumerate(cell_columns(data.columns))}
+    for category in data.labeled.names.categories:
+        spellings[category.name] = set(category.levels)
+        if words := [level for level in category.levels if level.lower() in MISSING_WORDS]:
+            yield Notice(
+                "missing-word-level",
+                f"In '{category.name}', {listed(words)} is a level like any other. If it stands for "
+                "a missing value, leave those cells empty and pass --drop-missing.",
             )
-    return found
-
-
-def _differing_by_case(levels: set[str]) -> list[str]:
-    folded = defaultdict(list)
-    for level in sorted(levels):
-        folded[level.casefold()].append(level)
-    return [level for alike in folded.values() if len(alike) > 1 for level in alike]
+    for name, levels in spellings.items():
+        folded = defaultdict(list)
+        for level in sorted(levels):
+            folded[normalize("NFKC", level).casefold().rstrip(".")].append(level)
+        if alike := [level for same in folded.values() if len(same) > 1 for level in same]:
+            yield Notice(
+                "levels-differ-by-case",
+                f"In '{name}', {listed(alike)} differ only by case, width or a dot, and are kept apart.",
+            )
 
 
 def _worded(data: Dataset, findings: Iterable[Finding], lead: str = "For ") -> list[Notice]:

@@ -24,6 +24,16 @@ def analyse(files: Files, columns: Columns, question: Question, statement: State
     data = load(
         files, columns, allowed_values(question), folds_again=is_regression or question.command == "quantile"
     )
+    if (
+        statement.total
+        and data.columns.label_prob != columns.label_prob
+        and not columns.id
+        and len(files.sources) > 1
+    ):
+        raise InputError(
+            "The rows of a sample sheet are in its pool too, and --total would count them twice. Pass --id; "
+            f"or, if you took them out of the pool, --label-prob {PROBABILITY_COLUMN}."
+        )
     study = open_study(data, question)
     analysis, findings = Analysis(data, study, question, statement), study.findings
     answer: Answer | None = None

@@ -53,7 +53,7 @@ def _column_conflicts(columns: Columns, question: Question) -> Iterator[str]:
         yield f"--categorical {columns.label} asks for class shares, which take no --positive or --bounds."
     for name, guess in columns.predicted.items():
         if guess in (*columns.predicted, columns.label):
-            yield f"--pred-x {name}={guess}: '{guess}' is itself to be predicted. Name a column that every row has."
+            yield f"--pred-x {name}={guess}: '{guess}' is itself to be predicted. Name its prediction."
     if columns.between in columns.by:
         yield f"'{columns.between}' cannot be given to both --between and --by."
     if question.command in REGRESSIONS and columns.intercept and "intercept" in columns.covariates:

@@ -13,7 +13,7 @@ from ppi_cli.inference.sampling import Units
 SlopeFit = Callable[[Units, Floats, Floats, Floats], tuple[Floats, Floats]]
 # The weight on the differences' variance. The rest is on the levels' own, which keeps the fit defined
 # when systems are identical.
-PAIRING = 0.98
+PAIRING = 0.998
 
 
 def separate_slopes(units: Units, own: Floats, on_gap: Floats, precision: Floats) -> tuple[Floats, Floats]:

@@ -32,6 +32,11 @@ NOT_ESTIMABLE = {
     "separation": (changed("logistic", y=lambda c: labels(c["x"] > 0.3)), LOGISTIC, "Complete separation"),
     "no events": (changed("poisson", y=lambda c: labels(0)), COMMANDS["poisson"], "every label is 0"),
     "overflow": (changed(y=lambda c: 1e200 * c["y"]), COMMANDS["mean"], "too large"),
+    "one treated cluster": (
+        changed(k=lambda c: ROW % 25, t=lambda c: ROW % 25 == 0),
+        ("ols", *YF, "-x", "x,t", "--cluster", "k"),
+        "'t' lie almost all in one",
+    ),
     "two labels": (study(n=2), COMMANDS["mean"], "at least 3 labeled rows"),
     "no labels": (study(n=0), COMMANDS["quantile"], "Too few labels"),
     "too many terms": (study(n=14), (*SSLS, "--basis", "poly:6"), "8 terms"),
@@ -175,6 +180,20 @@ def test_predictions_that_the_model_cannot_fit_still_give_an_interval(ppi, save,
     alone = row["labels_only"]
     assert alone["ci_low"] < row["estimate"] < alone["ci_high"]
     assert row["ci_high"] - row["ci_low"] < 1.05 * (alone["ci_high"] - alone["ci_low"])
+
+
+def test_a_total_does_not_count_a_sheet_twice(ppi, save):
+    columns = study() | {"id": ROW}
+    sheet = save(rows_of(columns | {"ppi_label_prob": np.full(2000, 0.1)}, ROW < 200), "sheet.csv")
+    command = "mean", sheet, "--unlabeled", save(columns), *YF, "--total"
+    assert "--id" in ppi.refusal(2, *command)
+    plain = ppi.estimates("mean", save(columns), *YF, "--total")
+    np.testing.assert_allclose(numbers(ppi.estimates(*command, "--id", "id")), numbers(plain))
+
+
+def test_a_missing_word_as_a_level_is_pointed_out(ppi, save):
+    found = ppi.result(*COMMANDS["ols"], save(changed(region=lambda c: np.where(ROW % 9, c["region"], "NA"))))
+    assert [each["code"] for each in found["warnings"]] == ["missing-word-level"]
 
 
 def test_an_open_quantile_says_how_many_labels_would_bound_it(ppi, save):

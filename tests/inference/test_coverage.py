@@ -37,6 +37,7 @@ def regression(model, n, design=PLAIN):
         (regression("poisson", 80), 0.95),
         (Setting(MEAN, JUDGE, 150, 850, Design(unequal=True, strata=True)), 0.85),
         (Setting(MEAN, GOOD, 300, 900, Design(clusters="whole")), 0.7),
+        (Setting(MEAN, GOOD, 400, 800, Design(clusters="whole", uneven=True)), 0.8),
         (Setting(MEAN, GOOD, 100, 200, Design(finite=True)), 0.5),
         (Setting(MEDIAN, GOOD, 60, 440, Design(unequal=True)), 0.85),
         (regression("ols", 150, EVERYTHING), 0.9),

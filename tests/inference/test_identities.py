@@ -175,6 +175,52 @@ def test_identical_systems_do_not_differ(ppi, save):
     assert sorted(found["details"]["best"][0]["levels"]) == ["a", "b"]
 
 
+def paired(noise):
+    """Two systems that differ little on each item, and a judge with this much noise of its own."""
+    rng, item = np.random.default_rng(2), np.arange(2000) % 1000
+    y = 3 * rng.standard_normal(1000)[item] + 0.3 * rng.standard_normal(2000)
+    columns = {"y": np.where(item < 100, y, np.nan), "f": y + noise * rng.standard_normal(2000), "item": item}
+    return columns | {"system": np.repeat(["a", "b"], 1000), "row": np.arange(2000)}
+
+
+@pytest.mark.parametrize(("noise", "least_worth"), [(2.0, 0.95), (0.1, 3)])
+def test_a_judge_never_undoes_what_pairing_gains(ppi, save, noise, least_worth):
+    (row,) = ppi.estimates("compare", save(paired(noise)), *YF, "--between", "system", "--cluster", "item")
+    assert row["effective_n"] > least_worth * row["n_labeled"]
+
+
+def test_unpaired_differences_are_those_of_the_means(ppi, save):
+    path = save(paired(1.0))
+    a, b = numbers(ppi.estimates("mean", path, *YF, "--by", "system"), ("estimate", "std_error"))
+    found = numbers(ppi.estimates("compare", path, *YF, "--between", "system"), ("estimate", "std_error"))
+    assert_allclose(found[0], [b[0] - a[0], np.hypot(a[1], b[1])])
+
+
+def test_preselected_giants_move_a_total_and_not_its_width(ppi, save):
+    columns = study("poisson") | {"p": np.where(np.arange(2000) < 10, 1, 190 / 1990)}
+    flags = "mean", *YF, "--label-prob", "p", "--finite-population", "--total"
+    plain = numbers(ppi.estimates(*flags, save(columns)))
+    columns["y"][:10] += 5000
+    found = numbers(ppi.estimates(*flags, save(columns)))
+    assert_allclose(found, plain + 50_000, atol=0.02 * np.ptp(plain))
+
+
+def test_the_unit_of_a_rate_changes_no_slope(ppi, save):
+    columns = study("poisson")
+    small, smaller = (
+        numbers(ppi.estimates(*COMMANDS["poisson"], save(columns | {"y": unit * columns["y"]})))
+        for unit in (1e-2, 1e-6)
+    )
+    assert_allclose(small[1:], smaller[1:], rtol=1e-6)
+
+
+def test_the_joint_test_keeps_its_power_beside_a_calendar_year(ppi, save):
+    columns = study()
+    path = save(columns | {"x": columns["x"] + 2020})
+    found = ppi.result("ols", path, *YF, "-x", "x", "--joint-null", "intercept=5.1,x=0")
+    assert found["details"]["joint_test"][0]["p_value"] < 1e-6
+
+
 def test_each_class_gets_the_interval_of_its_own_share_and_the_shares_add_up(ppi, save):
     columns, names = study(), np.array(["crop", "forest", "water"])
     cover, mapped = (names[np.searchsorted([4.2, 6.2], columns[name])] for name in "yf")

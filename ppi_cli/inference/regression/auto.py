@@ -20,7 +20,7 @@ from ppi_cli.inference.unseen import unseen_variance
 # One cluster of a level, against four or more of the others, holds this share of the information on it.
 LONE_SHARE = 0.75
 # Loose enough to leave ordinary covariates to Satterthwaite, and to bind when a handful of units decide.
-FREEDOM_PER_UNIT = 1.5
+FREEDOM_PER_UNIT = 1.2
 
 
 def estimate_regression(study: Study, model: Model, terms: Terms) -> Result:

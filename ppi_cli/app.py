@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -57,14 +58,25 @@ def _ppi(
 
 
 def main() -> None:
+    """The process around `run`."""
     # Polars keeps the other cores busy, and blocks are too small for BLAS to gain from threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting at the usual pace spends a fifth of a short run looking for cycles among new modules.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     # Unwind as for Ctrl-C, so that temporary files are removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(SIGNALLED + number))
+    code = run(sys.argv[1:])
+    # Everything is written and closed by now, and taking a thousand modules apart is slow.
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)
+
+
+def run(arguments: list[str]) -> int:
+    """Carry out a command line, and give its exit code."""
     try:
-        code = app(standalone_mode=False)
+        code = app(arguments, prog_name="ppi", standalone_mode=False) or 0
     except PpiError as error:
         code = _refuse(str(error), error.exit_code)
     except typer.TyperException as error:
@@ -74,8 +86,7 @@ def main() -> None:
         code = _refuse(f"{error}. {remedy}".strip(), InputError.exit_code)
     except KeyboardInterrupt:
         code = SIGNALLED + signal.SIGINT
-    gc.freeze()  # nor is a last collection needed
-    sys.exit(code)
+    return code
 
 
 def _refuse(message: str, code: int) -> int:

@@ -8,20 +8,17 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from ppi_cli.app import main
+from ppi_cli.app import run
 
 
 class Ppi:
     """Runs `ppi` in this process."""
 
-    def __init__(self, capsys, monkeypatch):
-        self._capsys, self._monkeypatch = capsys, monkeypatch
+    def __init__(self, capsys):
+        self._capsys = capsys
 
     def run(self, *args):
-        self._monkeypatch.setattr(sys, "argv", ["ppi", *map(str, args)])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return subprocess.CompletedProcess(args, ending.value.code or 0, *self._capsys.readouterr())
+        return subprocess.CompletedProcess(args, run(list(map(str, args))), *self._capsys.readouterr())
 
     def result(self, *args):
         done = self.run(*args, "--json")
@@ -39,8 +36,8 @@ class Ppi:
 
 
 @pytest.fixture
-def ppi(capsys, monkeypatch):
-    return Ppi(capsys, monkeypatch)
+def ppi(capsys):
+    return Ppi(capsys)
 
 
 @pytest.fixture(scope="session")

@@ -31,11 +31,9 @@ class Rivals:
         """At the given places in a larger table, whose other groups and levels have no estimate."""
         estimate, pairs = np.full(shape, np.nan), np.full((3, *shape, shape[1]), np.nan)
         estimate[np.ix_(groups, levels)] = self.estimate
-        pairs[:, *np.ix_(groups, levels, levels)] = (
-            self.covariance,
-            self.third_moment,
-            self.degrees_of_freedom,
-        )
+        own = self.covariance, self.third_moment, self.degrees_of_freedom
+        for table, values in zip(pairs, own, strict=True):
+            table[np.ix_(groups, levels, levels)] = values
         return Rivals(estimate, *pairs)
 
     def differences(self, level: Ints, baseline: Ints) -> Studentised:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial
 from itertools import pairwise
 from typing import ClassVar
 
+import numpy as np
 import polars as pl
 
 from ppi_cli.reading.files.failures import reading
@@ -16,7 +17,7 @@ from ppi_cli.reading.files.source import File, Request, Source, folded
 PARQUET_MAGIC = b"PAR1"
 # A slice holds this many cells, unless that would cut the usual page of values into several
 # parts, each of which decompresses it whole.
-SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**21, 2**17, 2**23
+SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**20, 2**17, 2**23
 BATCHES_PER_SLICE = 4
 
 # The index of a column, and then of a field in each struct on the way down.
@@ -55,36 +56,40 @@ class ParquetSource(Source):
         return [replace(self, offset=start, length=stop - start) for start, stop in pairwise(edges)]
 
     def cells(self, request: Request) -> Iterator[pl.DataFrame]:
-        columns = [self._column(position).alias(str(position)) for position in request.positions or [0]]
-        step = max(SLICE_CELLS // len(columns), min(PAGE_ROWS, WIDE_SLICE_CELLS // len(columns)))
-        step, scan = min(step, BATCHES_PER_SLICE * request.batch_rows), _scan(self.file)
-
-        def read_slice(start: int) -> tuple[pl.DataFrame, int]:
-            rows = scan.slice(
-                start, step if self.length is None else min(step, self.offset + self.length - start)
-            )
-            if request.not_null is not None:
-                return _with_value(rows, columns, self._column(request.not_null), start)
-            frame = rows.select(columns).collect()
-            blank = self._blank(frame, start)
-            frame.insert_column(0, pl.int_range(start + 1, start + 1 + frame.height, eager=True).alias(ROW))
-            return frame if blank is None else frame.filter(~blank), frame.height
-
-        frame, n_read = read_slice(self.offset)
+        """Polars' own streaming reads far ahead of a slow consumer, so slices are asked for one ahead."""
+        scan, width = _scan(self.file), max(len(request.positions), 1)
+        step = max(SLICE_CELLS // width, min(PAGE_ROWS, WIDE_SLICE_CELLS // width))
+        step = min(step, BATCHES_PER_SLICE * request.batch_rows)
+        read_slice = partial(self._slice, scan, request)
+        frame, groups = read_slice((self.offset, self.offset + min(step, self.length or step)))
         yield from frame.iter_slices(request.batch_rows)
-        if n_read == step:
-            scan.collect_schema()  # so that the footer is not parsed again for every slice
-            stop = _n_rows(scan) if self.length is None else self.offset + self.length
-            # Polars' own streaming reads far ahead of a slow consumer; one slice ahead keeps memory flat.
-            for frame, _ in map_ahead(read_slice, iter(range(self.offset + step, stop, step)), workers=1):
-                yield from frame.iter_slices(request.batch_rows)
+        if sum(groups) < step:
+            return
+        scan.collect_schema()  # so that the footer is not parsed again for every slice
+        start, stop = self.offset + step, _n_rows(scan) if self.length is None else self.offset + self.length
+        # A slice that cuts a row group decodes part of it twice.
+        step = round(step / max(groups)) * max(groups)
+        edges = [start, *range((start // step + 1) * step, stop, step), stop] if start < stop else []
+        for frame, _ in map_ahead(read_slice, pairwise(edges), workers=1):
+            yield from frame.iter_slices(request.batch_rows)
 
-    def _known_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.columns, *self.nested)))
-
-    def _column(self, position: int) -> pl.Expr:
-        first, *inner = self.places[position]
-        return reduce(lambda column, index: column.struct[index], inner, pl.nth(first))
+    def _slice(
+        self, scan: pl.LazyFrame, request: Request, edges: tuple[int, int]
+    ) -> tuple[pl.DataFrame, list[int]]:
+        """The wanted rows between the edges, and the sizes of the row groups that Polars met there."""
+        start, rows = edges[0], scan.slice(edges[0], edges[1] - edges[0])
+        query = rows.select(pl.nth(position).alias(str(position)) for position in request.positions or [0])
+        if request.not_null is None:
+            frame = query.collect()
+            groups, blank = frame[:, 0].chunk_lengths(), self._blank(frame, start)
+            frame.insert_column(0, pl.Series(ROW, np.arange(start + 1, start + 1 + frame.height)))
+            return frame if blank is None else frame.filter(~blank), groups
+        values = rows.select(pl.nth(request.not_null)).collect().to_series()
+        if not values.count():
+            return pl.DataFrame(), values.chunk_lengths()
+        wanted = values.is_not_null()
+        numbers = (wanted.arg_true().cast(pl.Int64) + start + 1).alias(ROW)
+        return query.collect().filter(wanted).insert_column(0, numbers), values.chunk_lengths()
 
     def _blank(self, batch: pl.DataFrame, offset: int) -> pl.Series | None:
         """The rows that are null throughout, if any. Unused columns are read only while there is doubt."""
@@ -120,14 +125,3 @@ def _scan(file: File) -> pl.LazyFrame:
 
 def _n_rows(scan: pl.LazyFrame) -> int:
     return scan.select(pl.len()).collect().item()
-
-
-def _with_value(
-    rows: pl.LazyFrame, columns: list[pl.Expr], needed: pl.Expr, start: int
-) -> tuple[pl.DataFrame, int]:
-    """The rows that have a value in `needed`, out of how many. Where none has, no other column is read."""
-    wanted = rows.select(needed.is_not_null()).collect().to_series()
-    if not wanted.any():
-        return pl.DataFrame(), len(wanted)
-    numbers = (wanted.arg_true().cast(pl.Int64) + start + 1).alias(ROW)
-    return rows.select(columns).collect().filter(wanted).insert_column(0, numbers), len(wanted)

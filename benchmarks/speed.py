@@ -93,6 +93,8 @@ def against_rivals(with_peer: bool) -> Iterator[list[object]]:
 
 def scale() -> Iterator[list[object]]:
     for suffix in ("parquet", "csv"):
+        # The larger file is timed only once, so it is first brought into the page cache.
+        subprocess.run(["cat", pool(8, suffix)], stdout=subprocess.DEVNULL, check=True)
         for command in ("mean", "quantile", "logistic"):
             smaller, larger = timed(*(ppi(command, gold(), pool(power, suffix)) for power in (7, 8)))
             yield [f"{command}, {suffix}", smaller, larger, f"{larger.seconds / smaller.seconds:.1f}x"]

@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import polars as pl
+
 from ppi_cli import __version__
 from ppi_cli.errors import InputError, PpiError
 from ppi_cli.inference.rows import SummaryT
 from ppi_cli.reading.layout import Part
 from ppi_cli.reading.runner import Runner
 
+# Clusters are told apart by a hash, which another version of Polars may compute differently.
+VERSIONS = f"ppi {__version__} with Polars {pl.__version__}"
 CONNECT_SECONDS = 10
 # How long a cluster may have no worker, as while a lost one restarts, before the run gives up.
 WORKERLESS_SECONDS = 30
@@ -71,7 +75,7 @@ class ClusterRunner(Runner):
             # Standard input was saved on this machine, where the workers cannot see it.
             return lambda: task(part)
         size = part.source.path.stat().st_size
-        future = self._call(self._client.submit, _on_worker, task, part, size, __version__, pure=False)
+        future = self._call(self._client.submit, _on_worker, task, part, size, VERSIONS, pure=False)
         return lambda: self._awaited(future)
 
     def _awaited(self, future: Any) -> Any:
@@ -96,16 +100,14 @@ class ClusterRunner(Runner):
         except Exception as error:
             raise InputError(
                 f"--scheduler: the cluster at {self._address} failed ({type(error).__name__}: {error}). "
-                f"Its scheduler must stay up, and its machines need ppi {__version__} and enough memory."
+                f"Its scheduler must stay up, and its machines need {VERSIONS}, and enough memory."
             ) from None
 
 
-def _on_worker(task: Callable[[Part], SummaryT], part: Part, size: int, version: str) -> SummaryT:
+def _on_worker(task: Callable[[Part], SummaryT], part: Part, size: int, versions: str) -> SummaryT:
     path = part.source.path
-    if version != __version__:
-        raise InputError(
-            f"--scheduler: a worker has ppi {__version__}, not {version}. Install the same version."
-        )
+    if versions != VERSIONS:
+        raise InputError(f"--scheduler: a worker has {VERSIONS}, not {versions}. Install the same versions.")
     if not path.is_file() or path.stat().st_size != size:
         raise InputError(
             f"--scheduler: a worker cannot see {path}, or sees another file there. Every worker needs the "

@@ -85,6 +85,11 @@ def test_a_file_that_workers_cannot_see_is_named(ppi, save, on_cluster, monkeypa
     assert f"a worker cannot see {path}" in ppi.refusal(2, "mean", path, *YF, *on_cluster)
 
 
+def test_workers_with_other_versions_are_refused(ppi, save, on_cluster, monkeypatch):
+    monkeypatch.setattr(runner, "VERSIONS", "ppi 0.0 with Polars 1.0")
+    assert "Install the same versions" in ppi.refusal(2, "mean", save(study()), *YF, *on_cluster)
+
+
 def test_an_unreachable_scheduler_and_a_missing_extra_are_clear(ppi, save, monkeypatch):
     monkeypatch.setattr(runner, "CONNECT_SECONDS", 0.3)
     with socket.socket() as unanswered:

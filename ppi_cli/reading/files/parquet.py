@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import ClassVar
 
@@ -78,18 +78,25 @@ class ParquetSource(Source):
     ) -> tuple[pl.DataFrame, list[int]]:
         """The wanted rows between the edges, and the sizes of the row groups that Polars met there."""
         start, rows = edges[0], scan.slice(edges[0], edges[1] - edges[0])
-        query = rows.select(pl.nth(position).alias(str(position)) for position in request.positions or [0])
+        query = rows.select(self._column(at).alias(str(at)) for at in request.positions or [0])
         if request.not_null is None:
             frame = query.collect()
             groups, blank = frame[:, 0].chunk_lengths(), self._blank(frame, start)
             frame.insert_column(0, pl.Series(ROW, np.arange(start + 1, start + 1 + frame.height)))
             return frame if blank is None else frame.filter(~blank), groups
-        values = rows.select(pl.nth(request.not_null)).collect().to_series()
+        values = rows.select(self._column(request.not_null)).collect().to_series()
         if not values.count():
             return pl.DataFrame(), values.chunk_lengths()
         wanted = values.is_not_null()
         numbers = (wanted.arg_true().cast(pl.Int64) + start + 1).alias(ROW)
         return query.collect().filter(wanted).insert_column(0, numbers), values.chunk_lengths()
+
+    def _known_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.columns, *self.nested)))
+
+    def _column(self, position: int) -> pl.Expr:
+        first, *inner = self.places[position]
+        return reduce(lambda column, index: column.struct[index], inner, pl.nth(first))
 
     def _blank(self, batch: pl.DataFrame, offset: int) -> pl.Series | None:
         """The rows that are null throughout, if any. Unused columns are read only while there is doubt."""

@@ -35,7 +35,9 @@ def main() -> None:
     arguments = parser.parse_args()
     chosen = [setting for setting in settings() if all(word in setting.name for word in arguments.words)]
     with ProcessPoolExecutor() as workers:
-        measured = workers.map(partial(measure, n_studies=arguments.studies, seed=arguments.seed), chosen)
+        measured = workers.map(
+            partial(_measure_named, arguments.studies, arguments.seed), [each.name for each in chosen]
+        )
         results = dict(zip(chosen, measured, strict=True))
     _write_details(results)
     _print_families(results)
@@ -43,6 +45,11 @@ def main() -> None:
     _print_shortfalls(results)
     if not arguments.words:
         _print_claims(arguments.studies, np.random.default_rng(arguments.seed))
+
+
+def _measure_named(n_studies: int, seed: int, name: str) -> dict[str, dict[str, Outcome]]:
+    """A setting holds functions, which cannot be sent to another process."""
+    return measure(next(setting for setting in settings() if setting.name == name), n_studies, seed)
 
 
 def _falls_short(outcome: Outcome, level: str) -> bool:

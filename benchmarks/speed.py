@@ -36,11 +36,11 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.mebibytes:,.0f} MiB"
 
 
-def timed(*commands: list[str]) -> list[Cost]:
+def timed(*commands: list[str], least_runs: int = 1) -> list[Cost]:
     costs: list[list[Cost]] = [[] for _ in commands]
     for _ in range(RUNS):
         for command, own in zip(commands, costs, strict=True):
-            if not own or own[0].seconds < LONG_SECONDS:
+            if len(own) < least_runs or own[0].seconds < LONG_SECONDS:
                 done = subprocess.run(
                     [sys.executable, "-c", STOPWATCH, *command], capture_output=True, text=True
                 )
@@ -93,10 +93,11 @@ def against_rivals(with_peer: bool) -> Iterator[list[object]]:
 
 def scale() -> Iterator[list[object]]:
     for suffix in ("parquet", "csv"):
-        # The larger file is timed only once, so it is first brought into the page cache.
-        subprocess.run(["cat", pool(8, suffix)], stdout=subprocess.DEVNULL, check=True)
         for command in ("mean", "quantile", "logistic"):
-            smaller, larger = timed(*(ppi(command, gold(), pool(power, suffix)) for power in (7, 8)))
+            # The first run on the larger file may have to fetch it from the disk.
+            smaller, larger = timed(
+                *(ppi(command, gold(), pool(power, suffix)) for power in (7, 8)), least_runs=2
+            )
             yield [f"{command}, {suffix}", smaller, larger, f"{larger.seconds / smaller.seconds:.1f}x"]
 
 

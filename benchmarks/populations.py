@@ -12,7 +12,6 @@ from ppi_cli.inference.segments import Segments
 from ppi_cli.planning.trials import hide_labels
 
 Rng = np.random.Generator
-Shape = tuple[int, int]
 # Rows to a cluster, and the correlation of rows within one.
 CLUSTER_SIZE, CLUSTER_SHARE = 10, 0.4
 

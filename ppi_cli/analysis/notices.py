@@ -95,10 +95,18 @@ def refuse_from_tally(data: Dataset, findings: Findings) -> None:
 
 
 def refusal(data: Dataset, findings: Findings) -> NotEstimableError:
-    reasons = " ".join(notice.message for notice in _worded(data, findings.refusals))
-    return NotEstimableError(
-        f"No group can be estimated. {reasons}" if cell_columns(data.columns) else reasons
-    )
+    reasons = [notice.message for notice in (*_worded(data, findings.refusals), *_unlabeled_groups(data))]
+    if data.columns.between:
+        reasons.insert(0, "No difference can be estimated: that takes two levels with enough labels.")
+    elif data.columns.by:
+        reasons.insert(0, "No group can be estimated.")
+    return NotEstimableError(" ".join(reasons))
+
+
+def _unlabeled_groups(data: Dataset) -> Iterator[Notice]:
+    if unlabeled := sorted(unlabeled_cells(data)):
+        names = listed(named(cell_columns(data.columns), key) for key in unlabeled)
+        yield Notice("unlabeled-group", f"No estimate for {names}: there are no labeled rows.")
 
 
 def warn_of_sample(study: Study, data: Dataset, method: Method, uses_pool: bool) -> None:
@@ -129,9 +137,7 @@ def notices(data: Dataset, requested: Columns, findings: Findings) -> list[Notic
     columns, tally = data.columns, data.tally
     cautions = [finding._replace(cells=finding.cells & ~findings.refused) for finding in findings.cautions]
     found = _worded(data, findings.refusals, "No estimate for ") + _worded(data, cautions)
-    if unlabeled := sorted(unlabeled_cells(data)):
-        names = listed(named(cell_columns(columns), key) for key in unlabeled)
-        found.append(Notice("unlabeled-group", f"No estimate for {names}: there are no labeled rows."))
+    found += _unlabeled_groups(data)
     if columns.label_prob != requested.label_prob:
         found.append(
             Notice("recorded-design", f"Labeled rows are weighted by the chances in '{columns.label_prob}'.")
@@ -149,7 +155,7 @@ def notices(data: Dataset, requested: Columns, findings: Findings) -> list[Notic
                 "zero-weight", f"{tally.n_weightless:,} rows have weight 0, and are neither used nor counted."
             )
         )
-    return [*found, *_suspect_levels(data, [*data.cells, *unlabeled])]
+    return [*found, *_suspect_levels(data, [*data.cells, *unlabeled_cells(data)])]
 
 
 def _suspect_levels(data: Dataset, keys: list[Key]) -> Iterator[Notice]:

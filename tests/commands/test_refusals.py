@@ -37,6 +37,11 @@ NOT_ESTIMABLE = {
         ("ols", *YF, "-x", "x,t", "--cluster", "k"),
         "'t' lie almost all in one",
     ),
+    "nothing to compare with": (
+        changed(b=lambda c: ROW // 1000),
+        ("compare", *YF, "--between", "b"),
+        "'b=1': there are no labeled rows",
+    ),
     "two labels": (study(n=2), COMMANDS["mean"], "at least 3 labeled rows"),
     "no labels": (study(n=0), COMMANDS["quantile"], "Too few labels"),
     "too many terms": (study(n=14), (*SSLS, "--basis", "poly:6"), "8 terms"),

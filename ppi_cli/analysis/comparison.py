@@ -99,8 +99,9 @@ def _answer(analysis: Analysis, fit: MeanFit, pairing: Pairing) -> Answer:
     n_together = estimable.sum(axis=1, keepdims=True) if statement.simultaneous else 1
     n_labeled = arranged(study.n_labeled)
     n_unlabeled = arranged(np.array([*study.n_unlabeled, *unlabeled.values()]))
+    named_groups = [analysis.group(key) for key in groups]
     rows = Stated.of(result, statement, estimable, n_together).rows(
-        [analysis.group(key) for key in groups],
+        named_groups,
         [f"{levels[a]} - {levels[b]}" for a, b in pairs],
         n_labeled[:, first] + n_labeled[:, second],
         n_unlabeled[:, first] + n_unlabeled[:, second],
@@ -118,7 +119,7 @@ def _answer(analysis: Analysis, fit: MeanFit, pairing: Pairing) -> Answer:
     answer = Answer(
         f"Differences in {data.columns.label} between levels of {data.columns.between}", estimates
     )
-    _add_ranking(analysis, rivals, exists, [analysis.group(key) for key in groups], levels, answer)
+    _add_ranking(analysis, rivals, exists, named_groups, levels, answer)
     return answer
 
 

@@ -85,8 +85,8 @@ def _estimate(study: Study, question: Question, null: float | None) -> Result:
         return published_quantiles(study, levels, lambda_ or 0.0, band, null)
     basis, known_means = Basis(question.degree, question.spline), None
     if question.known_means is not None:
-        levels_of = [term for category in labeled.names.categories for term in category.terms]
-        known_means = by_term(question.known_means, [*labeled.names.numeric, *levels_of], "--known-means")
+        covariates = [*labeled.names.numeric, *labeled.names.level_terms]
+        known_means = by_term(question.known_means, covariates, "--known-means")
     if method is Method.AUTO:
         return estimate_mean(study, basis, question.bounds, known_means)
     if method is Method.SSLS:

@@ -81,6 +81,10 @@ class Names:
     def columns(self) -> tuple[str, ...]:
         return (*self.predictions, *self.numeric, *(category.name for category in self.categories))
 
+    @property
+    def level_terms(self) -> list[str]:
+        return [term for category in self.categories for term in category.terms]
+
 
 @dataclass(frozen=True)
 class Labeled:

@@ -29,10 +29,9 @@ def screened_columns(labeled: Labeled) -> tuple[int, ...]:
 
 def screening_cuts(labeled: Labeled, screened: tuple[int, ...]) -> Floats:
     cells = labeled.cells
-    ranks = cells.starts[:, None] + (CUT_LEVELS * cells.counts[:, None]).astype(int)
     cuts = np.empty((cells.size, len(screened), len(CUT_LEVELS)))
     for position, index in enumerate(screened):
-        cuts[:, position] = cells.sorted(labeled.rows.columns[index])[ranks]
+        cuts[:, position] = cells.quantiles(labeled.rows.columns[index], CUT_LEVELS)
     # Strictly below the first cut, so that labels taken only from the highest score are seen too.
     cuts[:, :, 0] = np.nextafter(cuts[:, :, 0], -np.inf)
     return labeled.strata_of_cells.spread(cuts)

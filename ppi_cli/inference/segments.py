@@ -114,6 +114,10 @@ class Segments:
     def sorted(self, values: Array) -> Array:
         return values[self.order(values)]
 
+    def quantiles(self, values: Array, levels: Floats) -> Array:
+        """By run and level, one of the run's own values."""
+        return self.sorted(values)[self.starts[:, None] + (levels * self.counts[:, None]).astype(int)]
+
     def products(self, left: Floats, right: Floats) -> Floats:
         """leftᵀ·right for each run."""
         result = np.empty((len(self.ids), left.shape[1], right.shape[1]))

@@ -86,6 +86,10 @@ class Study:
     def unlabeled_share(self) -> Floats:
         return ratio(self.n_unlabeled, self.n_labeled + self.n_unlabeled)
 
+    def reported_lambda(self, slope: Floats) -> Floats | None:
+        """b, by cell, term and auxiliary, on the scale of the published λ; None for several auxiliaries."""
+        return slope[:, :, 0] * self.unlabeled_share[:, None] if slope.shape[2] == 1 else None
+
     @property
     def prediction_range(self) -> tuple[Floats, Floats]:
         """By cell and prediction, over all rows."""

@@ -63,8 +63,8 @@ def fit_mean(
     fit_slopes: SlopeFit = separate_slopes,
 ) -> MeanFit:
     labeled, predictors = study.labeled, Predictors.of(study.labeled, basis)
-    # With fewer than two labels for each term, the fitted coefficients add more noise than they remove.
     n_terms = len(predictors.names)
+    # With fewer than two labels for each term, the fitted coefficients add more noise than they remove.
     study.require_units(max(2 * n_terms + 1, 3), "a mean" if n_terms < 2 else f"a mean with {n_terms} terms")
     pool = (
         pool_moments(study, predictors) if known_means is None else known_pool(study, predictors, known_means)
@@ -72,7 +72,7 @@ def fit_mean(
     means = CorrectedMeans(study, predictors, pool)
     levels = slice(1 + n_terms - sum(predictors.widths), None)
     study.refuse_unlabeled_levels(
-        list(predictors.names[levels.start - 1 :]),
+        labeled.names.level_terms,
         means.labeled_means[:, levels] > 0,
         means.overall_means[:, levels] > 0,
     )
@@ -94,7 +94,7 @@ def fit_mean(
     )
     if not labeled.rows.predictions:
         return MeanFit(means, corrected, labels_only, None, None)
-    lambda_ = corrected.slope[:, :, 0] * study.unlabeled_share[:, None] if n_terms == 1 else None
+    lambda_ = study.reported_lambda(corrected.slope)
     predictions_only = means.overall_means[:, 1:2] + predictors.origin[study.by_cell.starts, :1]
     return MeanFit(means, corrected, labels_only, lambda_, predictions_only)
 

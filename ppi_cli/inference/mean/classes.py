@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppi_cli.inference.arrays import Floats, diagonal, ratio
+from ppi_cli.inference.arrays import Floats, ratio
 from ppi_cli.inference.intervals import Intervals
 from ppi_cli.inference.mean.corrected import CorrectedMeans, degrees_of_freedom, studentised
 from ppi_cli.inference.mean.differences import EACH_SIDE, Rivals
@@ -29,22 +29,16 @@ def estimate_classes(study: Study) -> tuple[Result, Rivals]:
     intervals: tuple[Intervals, Intervals] = general
     if study.is_plain:
         intervals = share_intervals(means, outcomes, chosen, corrected.rank, *general)
-    covariance = corrected.covariance()
-    shares = _adding_to_one(general[0].estimate, diagonal(covariance))
-    lambda_ = corrected.slope[:, :, 0] * study.unlabeled_share[:, None] if n_predictions == 1 else None
+    shares = _adding_to_one(general[0].estimate, corrected.variance)
     result = Result(
         replace(intervals[0], estimate=shares),  # type: ignore[type-var]
         intervals[1],
         means.overall_means[:, 1 : 1 + n_classes],
-        lambda_,
-        covariance=covariance,
+        study.reported_lambda(corrected.slope),
     )
-    freedom = degrees_of_freedom(study, corrected)
+    covariance, freedom = corrected.covariance(EACH_SIDE), degrees_of_freedom(study, corrected)
     return result, Rivals(
-        shares,
-        corrected.covariance(EACH_SIDE),
-        np.zeros_like(covariance),
-        np.minimum(freedom[:, None], freedom[..., None]),
+        shares, covariance, np.zeros_like(covariance), np.minimum(freedom[:, None], freedom[..., None])
     )
 
 

@@ -53,11 +53,10 @@ class Predictors:
         """The basis applies to the predictions or, if there are none, to the covariates."""
         rows, cells, names = labeled.rows, labeled.cells, labeled.names
         columns = (*rows.predictions, *rows.numeric)
-        ranks = cells.starts[:, None] + (np.r_[0.5, KNOT_LEVELS] * cells.counts[:, None]).astype(int)
-        marks = np.empty((cells.size, len(columns), ranks.shape[1]))
+        marks = np.empty((cells.size, len(columns), 1 + len(KNOT_LEVELS)))
         scale = np.empty(marks.shape[:2])
         for index, values in enumerate(columns):
-            marks[:, index] = cells.sorted(values)[ranks]
+            marks[:, index] = cells.quantiles(values, np.r_[0.5, KNOT_LEVELS])
             extent = cells.max(values) - cells.min(values)
             scale[:, index] = np.where(extent > 0, extent, 1)
         candidates = (rows.predictions or rows.numeric) if basis.n_extra else ()
@@ -69,7 +68,6 @@ class Predictors:
             for index in curved
             for term in range(basis.n_extra)
         ]
-        levels = [term for category in names.categories for term in category.terms]
         marks, scale = labeled.strata_of_cells.spread(marks), labeled.strata_of_cells.spread(scale)
         return cls(
             marks[:, :, 0],
@@ -78,7 +76,7 @@ class Predictors:
             basis,
             curved,
             tuple(category.width for category in names.categories),
-            (*names.predictions, *names.numeric, *extra, *levels),
+            (*names.predictions, *names.numeric, *extra, *names.level_terms),
         )
 
     def __call__(self, rows: Rows) -> Matrix:

@@ -54,7 +54,7 @@ def estimate_quantiles(study: Study, levels: Floats) -> Result:
         corrected,
         invert(alone, label_share)[0],
         bracketed_quantiles(study, levels, cuts, cuts.midpoints, all_below),
-        slope[step] * study.unlabeled_share[:, None],
+        study.reported_lambda(slope[step][..., None]),
         gain=ratio(alone.variance, share.variance)[step],
         wrong_side=np.where(used, (label_below + cut_below - 2 * both_below) / n, np.nan)[step],
     )

@@ -83,7 +83,7 @@ def designed_quantiles(study: Study, levels: Floats) -> Result:
         corrected,
         invert(1)[0],
         predicted_quantiles(study, levels, -anywhere, anywhere),
-        np.abs(at_estimate.slope[:, :, 0]) * study.unlabeled_share[:, None] if n_predictions == 1 else None,
+        study.reported_lambda(np.abs(at_estimate.slope)),
         gain=ratio(alone.variance, at_estimate.variance, np.nan),
     )
 

@@ -39,12 +39,11 @@ def estimate_regression(study: Study, model: Model, terms: Terms) -> Result:
     corrected, labels_only = Correction(study, scores, pool.moments).apply(
         estimate, influence, unseen, auxiliaries, model.leverage_power
     )
-    has_one_prediction = len(labeled.rows.predictions) == 1
     return Result(
         _studentised(corrected, present, effective_units),
         _studentised(labels_only, present, effective_units),
         fits.predictions_only(uncentring),
-        corrected.slope[:, :, 0] * study.unlabeled_share[:, None] if has_one_prediction else None,
+        study.reported_lambda(corrected.slope),
         covariance=corrected.covariance(),
         correlation=None if has_guesses else label_correlation(study),
         present=present,

@@ -44,13 +44,14 @@ class _Published:
         self.start = fit(model, self.problem, ~study.findings.refused, Adjustment.FIRTH)[0]
         if not model.is_linear:
             check_separation(study, model, self.problem, self.start, list(terms.names))
-        self.is_nonlinear = np.zeros((study.cells.size, 1), dtype=bool)
+        # The published methods fit the model itself to the predictions, never least squares in its place.
+        self.uses_stand_in = np.zeros((study.cells.size, 1), dtype=bool)
         self.n = study.n_labeled[:, None, None]
         self.fitter = PoolFitter(study, model, terms, self.problem.design)
 
     def pool_scores(self, coefficients: Floats, fold: Fold | None = None) -> Scores:
         return (fold or self.study.fold)(
-            Scorer(self.model, self.terms, coefficients[:, None], self.is_nonlinear)
+            Scorer(self.model, self.terms, coefficients[:, None], self.uses_stand_in)
         )
 
     def labeled_scores(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
@@ -142,7 +143,7 @@ class _Published:
 def published_regression(study: Study, model: Model, terms: Terms, lambda_: float | None) -> Result:
     """λ is tuned at the λ = 1 solution if it is None."""
     published, uncentring = _Published(study, model, terms), terms.uncentring(study)
-    on_all = published.fitter.fit(published.start[:, None], published.is_nonlinear, ~published.is_nonlinear)
+    on_all = published.fitter.fit(published.start[:, None], published.uses_stand_in, ~published.uses_stand_in)
     in_pool = diagonal(on_all.pool.hessian[:, 0]) > 0
     study.refuse_unlabeled_levels(list(terms.names), published.present, in_pool)
     on_pool = published.pool_least_squares(on_all) if model.is_linear else None

@@ -31,12 +31,11 @@ class Terms:
         origin = np.zeros((cells.size, len(names.numeric)))
         for index, values in enumerate(labeled.observed.numeric if intercept else ()):
             origin[:, index] = (values - cells.centred(values))[cells.starts]
-        levels = [term for category in names.categories for term in category.terms]
         return cls(
             intercept,
             labeled.strata_of_cells.spread(origin),
             tuple(category.width for category in names.categories),
-            ("intercept",) * intercept + (*names.numeric, *levels),
+            ("intercept",) * intercept + (*names.numeric, *names.level_terms),
         )
 
     def __call__(self, rows: Rows) -> Matrix:

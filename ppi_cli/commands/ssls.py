@@ -34,7 +34,7 @@ def ssls(
 ) -> None:
     """What is the average label, given covariates for every row but no predictions?
 
-    Example: ppi ssls tracts.csv -y count -x income,vacant --finite-population --total
+    Example: ppi ssls tracts.csv -y count -x income,vacant --label-prob label_prob --total --finite-population
     """
     columns = Columns(
         label,

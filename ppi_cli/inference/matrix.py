@@ -13,7 +13,7 @@ from ppi_cli.inference.rows import Rows
 from ppi_cli.inference.segments import Segments
 
 # A block of this many numbers stays in the processor's cache between operations.
-BLOCK_NUMBERS = 2**17
+BLOCK_NUMBERS = 2**18
 # Below this many rows a block spends more time in calls than in arithmetic.
 MIN_BLOCK_ROWS = 2_048
 # From this many columns on, the half of the work that symmetry saves outweighs a square root.

@@ -77,10 +77,12 @@ def _histogram(by_cell: Segments, low: Floats, high: Floats, n_bins: int, rows: 
         brackets, find(cells, rows, low[brackets], high[brackets]), strict=True
     ):
         start, stop, result.below[bracket] = low[bracket], high[bracket], below
-        kept, cell = values[inside], cells.ids[np.searchsorted(cells.stops, inside, "right")]
+        cell = cells.ids[np.searchsorted(cells.stops, inside, "right")]
+        # `ufunc.at` is twenty times slower on the dtype of an array that has been pickled.
+        kept, mass = values[inside].view(float), 1.0 if rows.mass is None else rows.mass[inside].view(float)
         place = safe_divide(kept - start[cell], (stop - start)[cell]) * n_bins
         bins = cell * n_bins + np.minimum(place.astype(int), n_bins - 1)
-        np.add.at(result.weight[bracket].ravel(), bins, 1.0 if rows.mass is None else rows.mass[inside])
+        np.add.at(result.weight[bracket].ravel(), bins, mass)
         np.minimum.at(result.low[bracket].ravel(), bins, kept)
         np.maximum.at(result.high[bracket].ravel(), bins, kept)
     return result

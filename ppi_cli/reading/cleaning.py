@@ -139,9 +139,10 @@ class Cleaner:
         for frame in read(source, [*needed, *observed, *layout.optional(source)]):
             if observed and frame[observed[0].alias].count():
                 frame = frame.filter(~layout.is_labeled)
+            frame = frame.drop(field.alias for field in observed) if observed else frame
             if len(frame) and len(inside := joined[(joined >= frame[ROW][0]) & (joined <= frame[ROW][-1])]):
                 frame = _without(frame, inside)
-            frame = self.clean(frame.drop(field.alias for field in observed), needed, source, tally)
+            frame = self.clean(frame, needed, source, tally)
             if len(frame):
                 tally.unlabeled_by_file[source.name] += n_rows(frame)
                 yield frame

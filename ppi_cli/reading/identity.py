@@ -11,7 +11,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Keys
 from ppi_cli.inference.keys import NO_KEYS
 from ppi_cli.reading.formats import ROW, Field, Source, canonical, fingerprints, read
-from ppi_cli.spill import Spill
+from ppi_cli.reading.passes import Spill
 
 # The columns for the fingerprint of a row's id, and for the position of its file among others.
 ID, FILE = "__id__", "__file__"

@@ -1,9 +1,12 @@
-"""A runner takes a pass through the parts, and shows its progress."""
+"""A runner takes a pass through the parts, and shows its progress. What a pass keeps goes to disk."""
 
+import pickle
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import reduce
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TimeElapsedColumn
@@ -51,8 +54,27 @@ class Runner:
 
 
 def _new_bar(n_rows: int) -> Progress:
-
     columns = "Reading", BarColumn(), "{task.completed:,} rows", TimeElapsedColumn()
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     bar.add_task("", total=None, completed=n_rows)
     return bar
+
+
+class Spill[Batch: Sized]:
+    """A list on disk, so that memory does not grow with the pool. It may be gone through many times."""
+
+    def __init__(self, scratch: Path) -> None:
+        with NamedTemporaryFile(dir=scratch, delete=False) as file:
+            self._path = Path(file.name)
+
+    def append(self, batch: Batch) -> None:
+        with self._path.open("ab") as file:
+            pickle.dump(batch, file, pickle.HIGHEST_PROTOCOL)
+
+    def __iter__(self) -> Iterator[Batch]:
+        with self._path.open("rb") as file:
+            while file.peek(1):
+                yield pickle.load(file)
+
+    def delete(self) -> None:
+        self._path.unlink()

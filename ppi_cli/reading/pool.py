@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -14,12 +14,13 @@ from ppi_cli.inference.diagnostics import Diagnostic, listed
 from ppi_cli.inference.rows import HeldPool, Rows, Summary
 from ppi_cli.reading.cleaning import Cleaner, Tally
 from ppi_cli.reading.coding import Coded, Encoder
-from ppi_cli.reading.passes import Runner
-from ppi_cli.reading.roles import Part, Role
-from ppi_cli.spill import Spill
+from ppi_cli.reading.passes import Runner, Spill
+from ppi_cli.reading.roles import Part
 
 # Rows this narrow are cheaper to save on the first pass than to parse on a second.
 NARROW_COLUMNS = 2
+# Smaller batches, as from many shards, are joined: each costs as much in calls as this many rows do.
+FEWEST_ROWS = 2**16
 
 
 @dataclass
@@ -44,8 +45,21 @@ class Reader:
             for frame in self.cleaner.unlabeled_frames(part, tally):
                 yield self.encoder.encode(frame, tally)
 
-    def rows(self, part: Part, tally: Tally) -> Iterator[Rows]:
-        return (self.encoder.rows(coded)[0] for coded in self.coded([part], tally))
+    def rows(self, parts: Sequence[Part], tally: Tally) -> Iterator[Rows]:
+        held: list[Coded] = []
+        for coded in self.coded(parts, tally):
+            held.append(coded)
+            if sum(map(_length, held)) >= FEWEST_ROWS:
+                yield self.joined(held)
+                held = []
+        if held:
+            yield self.joined(held)
+
+    def joined(self, batches: Sequence[Coded]) -> Rows:
+        """They are emptied column by column, so that no more than one is held twice."""
+        if len(batches) > 1:
+            batches = [{name: np.concatenate([each.pop(name) for each in batches]) for name in [*batches[0]]}]
+        return self.encoder.rows(batches[0])[0] if batches else self.no_rows
 
     def summary[S: Summary](self, summarise: Callable[[Rows], S], batches: Iterable[Rows]) -> S:
         summary = summarise(self.no_rows)
@@ -55,7 +69,7 @@ class Reader:
 
     def summarise_part[S: Summary](self, summarise: Callable[[Rows], S], part: Part) -> _Pass[S]:
         tally = Tally()
-        return _Pass(self.summary(summarise, self.rows(part, tally)), tally)
+        return _Pass(self.summary(summarise, self.rows([part], tally)), tally)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -69,7 +83,7 @@ class FilePool:
     tally: Tally
     # With this folder to save rows in, text is parsed at most twice however many folds there are.
     scratch: Path | None
-    _saved: dict[int, Spill[Rows]] = field(default_factory=dict)
+    _saved: Spill[Rows] | None = None
     _leading: HeldPool | None = None
     _has_passed: bool = False
 
@@ -86,19 +100,15 @@ class FilePool:
 
     def leading(self, n_rows: int) -> HeldPool:
         if self._leading is None:
-            tally, pieces, n_read = Tally(), defaultdict(list), 0
+            tally, held, n_read = Tally(), [], 0
             with closing(self.reader.coded(self.parts, tally)) as batches:
                 for coded in batches:
-                    for name, values in coded.items():
-                        pieces[name].append(values[: n_rows - n_read])
-                    if (n_read := n_read + len(values)) > n_rows:
+                    held.append({name: values[: n_rows - n_read] for name, values in coded.items()})
+                    if (n_read := n_read + _length(coded)) > n_rows:
                         break
                 else:
                     self._passed(tally)
-            # Copied column by column, so that the batches can be freed.
-            joined = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
-            rows = self.reader.encoder.rows(joined)[0] if joined else self.reader.no_rows
-            self._leading = HeldPool(rows, is_whole=n_read <= n_rows)
+            self._leading = HeldPool(self.reader.joined(held), is_whole=n_read <= n_rows)
         return self._leading
 
     def diagnostics(self) -> list[Diagnostic]:
@@ -120,26 +130,24 @@ class FilePool:
         return [diagnostic("unlabeled-stratum", strata), diagnostic(code, levels, not layout.has_classes)]
 
     def _batches(self) -> Iterator[Rows]:
+        if self._saved:
+            yield from self._saved
+            return
         tally = Tally()
-        for index, part in enumerate(self.parts):
-            if index in self._saved:
-                yield from self._saved[index]
-            elif self.scratch and self._is_worth_saving(part):
-                saved = Spill[Rows](self.scratch)
-                for rows in self.reader.rows(part, tally):
-                    saved.append(rows)
-                    yield rows
-                self._saved[index] = saved
-            else:
-                yield from self.reader.rows(part, tally)
+        saved = Spill[Rows](self.scratch) if self.scratch and self._is_worth_saving() else None
+        for rows in self.reader.rows(self.parts, tally):
+            if saved:
+                saved.append(rows)
+            yield rows
+        self._saved = saved
         self._passed(tally)
 
-    def _is_worth_saving(self, part: Part) -> bool:
-        layout, is_narrow = self.reader.encoder.layout, len(self.reader.no_rows.columns) <= NARROW_COLUMNS
-        if part.source.columnar:
+    def _is_worth_saving(self) -> bool:
+        is_narrow = len(self.reader.no_rows.columns) <= NARROW_COLUMNS
+        if all(part.source.columnar for part in self.parts):
             # Reading it again is cheap, but sorting it into groups again is not.
-            return is_narrow and bool(layout.keys)
-        return is_narrow or self._has_passed or part.role is Role.MIXED or bool(layout.id)
+            return is_narrow and bool(self.reader.encoder.layout.keys)
+        return is_narrow or self._has_passed
 
     def _passed(self, tally: Tally) -> None:
         if not self._has_passed:
@@ -147,3 +155,7 @@ class FilePool:
             self.tally.merge(tally)
             if not self.reader.cleaner.drops_missing:
                 self.tally.refuse_missing(self.reader.cleaner.layout)
+
+
+def _length(coded: Coded) -> int:
+    return len(next(iter(coded.values())))

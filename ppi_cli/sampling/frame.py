@@ -16,11 +16,10 @@ from ppi_cli.reading.cleaning import Tally
 from ppi_cli.reading.formats import ROW, Field, Kind, Source, canonical, fingerprints, read, sniff
 from ppi_cli.reading.formats.source import folded
 from ppi_cli.reading.identity import UniqueIds, described, joint_fingerprints, row_ids
-from ppi_cli.reading.passes import Runner
+from ppi_cli.reading.passes import Runner, Spill
 from ppi_cli.reading.roles import key_fields
 from ppi_cli.sampling.earlier import Earlier
 from ppi_cli.sampling.expected_error import Curve, are_probabilities
-from ppi_cli.spill import Spill
 
 # Small enough for the processor's cache. Changing it changes the sample that a seed gives.
 BLOCK_UNITS = 2**15

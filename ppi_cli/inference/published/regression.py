@@ -1,5 +1,6 @@
 """Regressions as published: two least-squares fits, or the root of the corrected score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -42,6 +43,18 @@ class _Fit(NamedTuple):
     coefficients: Floats
     converged: Mask
     spreads: Spreads
+    # The last pass, if there was one. It was a negligible step from the coefficients.
+    last: _Scored | None = None
+
+
+class _Scored(NamedTuple):
+    coefficients: Floats
+    pool: Scores
+
+    def mean_score(self, coefficients: Floats) -> Floats:
+        """Near its own coefficients, to first order."""
+        moved = self.pool.sums - times(self.pool.hessian[:, 0], coefficients - self.coefficients)
+        return safe_divide(moved, self.pool.count[:, None])
 
 
 @dataclass(frozen=True)
@@ -86,43 +99,58 @@ class _Published:
             pool=safe_divide(in_pool, count),
         )
 
-    def corrected_root(self, lambda_: Floats) -> _Fit:
+    def corrected_root(self, lambda_: Floats, known: _Scored) -> _Fit:
         """The root of λ·(pool's mean score of f) + (labeled mean of the score of y − λ·score of f)."""
-
-        def early(pool: Pool) -> tuple[Floats, Mask, Floats]:
-            coefficients, converged, spreads = self._root(lambda_, self.start, pool, NEGLIGIBLE)
-            return coefficients, converged, diagonal(spreads.label)
-
         if self.fitter.leading.is_whole or not lambda_.any():
             return self._root(lambda_, self.start, self.study.pool, NEGLIGIBLE_IN_MEMORY)
+        # The leading rows, less their error in a pass that is `known`, come so near that one more pass does.
+        leading = _Scored(known.coefficients, self.pool_scores(self.fitter.leading, known.coefficients))
+
+        def early(pool: Pool) -> tuple[Floats, Mask, Floats]:
+            found = self._root(
+                lambda_,
+                self.start,
+                pool,
+                NEGLIGIBLE,
+                lambda at: leading.mean_score(at) - known.mean_score(at),
+            )
+            return found.coefficients, found.converged, diagonal(found.spreads.label)
+
         return self._root(lambda_, self.fitter.warm_start(self.start, early), self.study.pool, NEGLIGIBLE)
 
-    def _root(self, lambda_: Floats, start: Floats, pool: Pool, negligible: float) -> _Fit:
+    def _root(
+        self,
+        lambda_: Floats,
+        start: Floats,
+        pool: Pool,
+        negligible: float,
+        error: Callable[[Floats], Floats] = np.zeros_like,
+    ) -> _Fit:
         cells, weight = self.study.cells, lambda_[:, :, None]
 
-        def equations_at(coefficients: Floats, moving: Mask) -> Equations[Spreads]:
+        def equations_at(coefficients: Floats, moving: Mask) -> Equations[tuple[Spreads, _Scored | None]]:
             of_label, of_prediction, hessian = self.labeled_scores(coefficients, coefficients)
             score = cells.mean(of_label) - lambda_ * cells.mean(of_prediction)
-            hessian, scores = (1 - weight) * hessian / cells.sizes[:, None, None], None
-            if lambda_.any():
-                scores = self.pool_scores(pool, coefficients)
-                score += lambda_ * safe_divide(scores.sums, scores.count[:, None])
-                hessian += weight * safe_divide(scores.hessian[:, 0], scores.count[:, None, None])
+            hessian = (1 - weight) * hessian / cells.sizes[:, None, None]
+            scored = _Scored(coefficients, self.pool_scores(pool, coefficients)) if lambda_.any() else None
+            if scored:
+                score += lambda_ * (scored.mean_score(coefficients) - error(coefficients))
+                hessian += weight * safe_divide(scored.pool.hessian[:, 0], scored.pool.count[:, None, None])
             bread = inverse(hessian)
-            spreads = self.spreads(of_label, of_prediction, scores).mapped(partial(sandwich, bread))
+            meats = self.spreads(of_label, of_prediction, scored.pool if scored else None)
+            spreads = meats.mapped(partial(sandwich, bread))
             small = negligible**2 * diagonal(spreads.variance(weight))
             return Equations(
                 score,
                 bread,
-                spreads,
+                (spreads, scored),
                 self.fitter.labeled,
                 is_negligible=lambda step: np.all(step**2 <= small, axis=1),
             )
 
-        found = solve(
-            equations_at, start, ~self.study.diagnostics.refused, is_linear=False, most_steps=MOST_PASSES
-        )
-        return _Fit(found.coefficients, found.converged, found.last.extra)
+        wanted = ~self.study.diagnostics.refused
+        found = solve(equations_at, start, wanted, is_linear=False, most_steps=MOST_PASSES)
+        return _Fit(found.coefficients, found.converged, *found.last.extra)
 
     def two_fits(self, on_all: Pass, present: Mask) -> tuple[_Fit, Floats]:
         """The labeled fit of y, with all three fits' spreads; and f's fit to the pool less its labeled one.
@@ -148,13 +176,14 @@ class _Published:
             meats.mapped(partial(sandwich, meats.n * inverse(gram))),
             pool=sandwich(meats.n_unlabeled * bread, meats.pool),
         )
-        return _Fit(self.start, ~is_collinear(hessian, present), spreads), near + times(
-            bread, pool.sums
-        ) - on_labeled
+        gap = near + times(bread, pool.sums) - on_labeled
+        return _Fit(self.start, ~is_collinear(hessian, present), spreads), gap
 
-    def best_slope(self, coefficients: Floats, uncentring: Floats) -> Floats:
+    def best_slope(self, fit: _Fit, uncentring: Floats) -> Floats:
         """The λ that would minimise the coefficients' summed variance, with unlimited unlabeled rows."""
-        cells, pool = self.study.cells, self.pool_scores(self.study.pool, coefficients)
+        cells, coefficients = self.study.cells, np.where(fit.converged[:, None], fit.coefficients, self.start)
+        last = fit.last if fit.converged.all() else None
+        pool = last.pool if last else self.pool_scores(self.study.pool, coefficients)
         of_label, of_prediction, hessian = self.labeled_scores(coefficients, coefficients)
         n_all = (cells.sizes + pool.count)[:, None, None]
         bread = uncentring @ inverse((hessian + pool.hessian[:, 0]) / n_all)
@@ -191,10 +220,13 @@ def published_regression_estimator(
         )
         fits = published.two_fits(on_all.last.extra, present) if model.is_linear else None
 
-        def solved(weight: Floats) -> _Fit:
+        def solved(weight: Floats, known: _Scored | None = None) -> _Fit:
             if fits is None:
-                return published.corrected_root(weight)
-            (coefficients, identified, spreads), gap = fits
+                last = on_all.last.extra
+                return published.corrected_root(
+                    weight, known or _Scored(last.scorer.coefficients[:, 0], last.pool)
+                )
+            (coefficients, identified, spreads, _), gap = fits
             return _Fit(coefficients + weight * gap, identified | (weight[:, 0] == 0), spreads)
 
         def reported(fit: _Fit, weight: Floats) -> tuple[Studentised, Spreads, Floats]:
@@ -207,14 +239,12 @@ def published_regression_estimator(
 
         unlabeled_share = study.unlabeled_share[:, None]
         slope: Floats = np.ones(linear.shape)
-        solution = solved(
-            weight := chosen_lambda(1.0 if lambda_ is None else lambda_, slope, unlabeled_share)
-        )
+        weight = chosen_lambda(1.0 if lambda_ is None else lambda_, slope, unlabeled_share)
+        solution = solved(weight)
         if lambda_ is None:
-            slope = published.best_slope(
-                np.where(solution.converged[:, None], solution.coefficients, on_labels), uncentring
-            )
-            solution = solved(weight := chosen_lambda(None, slope, unlabeled_share))
+            slope = published.best_slope(solution, uncentring)
+            weight = chosen_lambda(None, slope, unlabeled_share)
+            solution = solved(weight, solution.last)
         study.diagnostics.refuse("no-convergence:pool" if fits else "no-convergence", ~solution.converged)
         intervals, spreads, covariance = reported(solution, weight)
         return PublishedRegressionResult(

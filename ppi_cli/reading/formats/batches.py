@@ -1,8 +1,7 @@
-"""A source's cells as batches of typed fields, and what the leading ones say of a column."""
+"""A source's cells as batches of typed fields."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import islice
 from operator import and_
 
 import polars as pl
@@ -15,12 +14,10 @@ from ppi_cli.reading.formats.source import CODE, ROW, Field, Kind, RowError, Sel
 from ppi_cli.reading.formats.values import (
     A_LIST,
     THIRD_VALUE,
-    TRUTH_WORDS,
     as_text,
     by_meaning,
     canonical,
     has_infinite_dates,
-    looks_numeric,
     meaning,
     to_keys,
     to_numbers,
@@ -29,12 +26,7 @@ from ppi_cli.reading.formats.values import (
 
 # Batches of long text are delivered before they reach their count of rows.
 MAX_BATCH_BYTES = 32 * 2**20
-# How far the leading values of a column are sought.
-LEADING_SOURCES = 4
-LEADING_BATCH_ROWS = 2_048
-LEADING_BATCHES = 64
-ENOUGH_VALUES = 200
-# The alias of such a look at a column; and how that of an id begins, which --na-values spares.
+# The alias of a look at leading values; and how that of an id begins, which --na-values spares.
 PROBE, ID_ALIAS = "probe", "id"
 LABEL = "label"
 # How an expression asks whether a value is missing, and how it fills one in.
@@ -250,46 +242,3 @@ def _regrouped(frames: Iterator[pl.DataFrame], batch_rows: int) -> Iterator[pl.D
             size += piece.estimated_size()
     if held:
         yield pl.concat(held, rechunk=True)
-
-
-def sniff(sources: Sequence[Source], column: str) -> Kind | None:
-    """NUMBER or KEY, or None if no value was seen.
-
-    A column that is mostly numbers is NUMBER, so that reading it names the odd cell.
-    """
-    found = [values for values in _leading(sources, column) if len(values)]
-    if not found:
-        return None
-    if all(
-        values.dtype.is_numeric() or as_text(values).cast(pl.Float64, strict=False).count() == len(values)
-        for values in found
-    ):
-        return Kind.NUMBER
-    values = _spelled(found)
-    numeric = looks_numeric(values)
-    if (numeric | values.str.to_lowercase().is_in(list(TRUTH_WORDS))).all():
-        return Kind.NUMBER
-    return Kind.NUMBER if 2 * numeric.sum() > len(values) else Kind.KEY
-
-
-def leading_values(sources: Sequence[Source], column: str) -> list[str]:
-    """The distinct values among those that `sniff` sees, in order of appearance."""
-    return _spelled(_leading(sources, column)).unique(maintain_order=True).to_list()
-
-
-def _spelled(found: Sequence[pl.Series]) -> pl.Series:
-    return pl.concat([pl.Series([], dtype=pl.String), *map(canonical, found)])
-
-
-def _leading(sources: Sequence[Source], column: str) -> list[pl.Series]:
-    """Labels may be sparse, so in each file the search goes on until there are enough values to judge by."""
-    found = []
-    for source in islice((source for source in sources if source.find(column) is not None), LEADING_SOURCES):
-        probe = [Field(PROBE, column, Kind.CLASS)]
-        batches = read(source.reshaped(repeated_id=()), probe, batch_rows=LEADING_BATCH_ROWS)
-        n_values = 0
-        for batch in islice(batches, LEADING_BATCHES):
-            found.append(batch[PROBE].drop_nulls())
-            if (n_values := n_values + len(found[-1])) >= ENOUGH_VALUES:
-                break
-    return found

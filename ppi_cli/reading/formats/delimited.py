@@ -14,7 +14,7 @@ import polars as pl
 
 from ppi_cli.errors import InputError
 from ppi_cli.reading.formats.margins import TYPICAL_ROWS, footer_of, may_be_footer
-from ppi_cli.reading.formats.records import Records, measure
+from ppi_cli.reading.formats.records import Positions, Records, measure
 from ppi_cli.reading.formats.source import (
     ROW,
     File,
@@ -143,6 +143,8 @@ class DelimitedSource(Source):
     encoding: str | None
     lines_above: int  # the header
     header_lines: int
+    # Looking for NA slows the parse by a sixth, so it waits until a block has held more than numbers.
+    may_have_na: bool = False
 
     @property
     def decimal_commas(self) -> frozenset[int]:
@@ -181,14 +183,15 @@ class DelimitedSource(Source):
         check_text(text, ENCODING_REMEDY)
         records = measure(text, self.dialect.delimiter.encode(), self.dialect.width)
         self._check_widths(records)
-        filled = ~records.blank
-        frame = self._columns(records.only(filled), selection)
-        if frame.height != np.count_nonzero(filled):
-            raise RowError(1, "the rows from here on cannot be told apart. Check the quotes.")
-        frame.insert_column(0, pl.Series(ROW, records.lines[filled]))
         # An empty record has all its delimiters, which an empty line has only in a file of one column.
         are_rows = records.fields == self.dialect.width
-        if not filled.all() and (are_rows & records.blank).any() and self.keeps_empty_rows:
+        frame = self._columns(records.text, selection) if are_rows.all() else pl.DataFrame()
+        # A number on every row shows that none is blank, sooner than the bytes can.
+        is_full = any(each.dtype == pl.Float64 and each.count() == len(are_rows) for each in frame)
+        if is_full or (frame.width and not records.blank.any()):
+            return _numbered(frame, records.lines), records.line_count
+        frame = _numbered(self._columns(records.without_blanks(), selection), records.lines[~records.blank])
+        if (are_rows & records.blank).any() and self.keeps_empty_rows:
             every_row = pl.DataFrame({ROW: records.lines, EMPTY: records.blank}).filter(are_rows)
             frame = every_row.join(frame, on=ROW, how="left", maintain_order="left")
         return frame, records.line_count
@@ -200,7 +203,7 @@ class DelimitedSource(Source):
         for frame in frames:
             if EMPTY in frame and self.dialect.double_spaced and self.dialect.width == 1:
                 frame = frame.filter(~frame[EMPTY] | ((frame[ROW] - self.lines_above) % 2 == 1))
-            rows = frame.drop(EMPTY, strict=False)
+            rows = frame.drop(EMPTY) if EMPTY in frame else frame
             filled = np.flatnonzero(~frame[EMPTY].to_numpy()) if EMPTY in frame else range(len(frame))
             if self.file.partitions:
                 yield rows
@@ -222,8 +225,7 @@ class DelimitedSource(Source):
             for record in np.flatnonzero(last_bytes != ord(delimiter)):
                 line = records.text[records.starts[record] : records.ends[record]]
                 wrong[record] |= not line.rstrip(b" ").removesuffix(b'""').endswith(delimiter)
-        wrong &= ~records.blank
-        if not wrong.any():
+        if not wrong.any() or not (wrong := wrong & ~records.blank).any():
             return
         record = wrong.argmax()
         found = records.fields[record]
@@ -246,22 +248,31 @@ class DelimitedSource(Source):
         guarded = text.startswith(MISTAKEN_STARTS)
 
         def parse(numeric: frozenset[int]) -> pl.DataFrame:
+            # With no column of text, Polars does not check the encoding again.
+            texts = set(positions) - numeric
             return pl.read_csv(
                 b"\n" + text if guarded else text,
                 skip_lines=int(guarded),
                 has_header=False,
                 separator=self.dialect.delimiter,
                 columns=positions,
-                null_values={str(at): "NA" for at in numeric} or None,
+                null_values={str(at): "NA" for at in numeric} if numeric and self.may_have_na else None,
                 schema={
-                    str(at): pl.Float64 if at in numeric else pl.String for at in range(self.dialect.width)
+                    str(at): pl.String if at in texts else pl.Float64 for at in range(self.dialect.width)
                 },
             )
 
         if numeric := selection.numeric - self.decimal_commas:
             with suppress(pl.exceptions.ComputeError):  # words, padding and faults are settled from the text
                 return parse(numeric)
+            self.may_have_na = True
         return parse(frozenset())
+
+
+def _numbered(frame: pl.DataFrame, lines: Positions) -> pl.DataFrame:
+    if frame.height != len(lines):
+        raise RowError(1, "the rows from here on cannot be told apart. Check the quotes.")
+    return frame.insert_column(0, pl.Series(ROW, lines))
 
 
 def open_delimited(file: File, options: ReadOptions) -> DelimitedSource:

@@ -15,7 +15,8 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Ints
 from ppi_cli.reading.formats.source import ROW, File, ReadOptions, RowError, Selection, Source, reading
-from ppi_cli.reading.formats.text import HEAD_BYTES, Parsed, blocks, check_text, parse_in_order
+from ppi_cli.reading.formats.text import HEAD_BYTES, PARSERS, Parsed, blocks, check_text, parse_in_order
+from ppi_cli.threads import map_ahead
 
 ENCODING_REMEDY = "JSON Lines must be saved as UTF-8."
 ONE_PER_LINE = "JSON Lines holds one whole object on each line."
@@ -107,8 +108,9 @@ class JsonLinesSource(Source):
         if not re.fullmatch(r"[\w -]+", last_key, re.ASCII):
             return True  # it may be written with escapes
         if name not in self.absent:
-            key = rf'(?i)[".] *{last_key} *"\s*:'
-            if any(_as_series(block).str.contains(key).item() for block in _blocks(self.file)):
+            # The search is quick only if the key's own letters are the one literal at an end of the pattern.
+            key = rf'(?i){r"(?-u:\b)" * last_key[0].isalnum()}{last_key} *"\s*:\s*\S'
+            if any(map_ahead(partial(_contains, key), _blocks(self.file), PARSERS, eager=1)):
                 return True
             self.absent.add(name)
         return False
@@ -131,6 +133,10 @@ def _blocks(file: File) -> Iterator[bytes]:
 
 def _as_series(text: bytes) -> pl.Series:
     return pl.Series([text]).cast(pl.String)
+
+
+def _contains(pattern: str, text: bytes) -> bool:
+    return _as_series(text).str.contains(pattern).item()
 
 
 def _key_paths(file: File, texts: Iterator[bytes]) -> list[KeyPath]:
@@ -161,7 +167,7 @@ def _block_key_paths(text: bytes) -> list[KeyPath]:
             # Polars takes a key that is text on some lines for text, and misses the records on the others.
             keys = {json.dumps(path[-1], ensure_ascii=escaped) for path in paths for escaped in (True, False)}
             opens_record = rf"(?:{'|'.join(map(pl.escape_regex, keys))})\s*:\s*\{{"
-            if not _as_series(text).str.contains(opens_record).item():
+            if not _contains(opens_record, text):
                 return paths
     return [path for _, record in _objects(text) for path in _leaves(record)]
 

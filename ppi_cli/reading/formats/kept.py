@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 import polars as pl
 
 from ppi_cli.reading.formats.source import ROW, Kind, Selection, Source
-lazy from ppi_cli.reading.formats.batches import sniff
+lazy from ppi_cli.reading.formats.sniffing import sniff
 
 
 @dataclass
@@ -23,7 +23,7 @@ class KeptCells:
         for kept, paths in self._passes:
             if wanted <= set(kept.positions) and wanted & kept.numeric <= selection.numeric:
                 columns = [ROW, *map(str, selection.positions)]
-                yield from (pl.read_ipc(path.read_bytes(), columns=columns) for path in paths)
+                yield from (pl.read_ipc_stream(path, columns=columns) for path in paths)
                 return
         if not is_worth_keeping:
             yield from source.cells(selection)
@@ -43,6 +43,6 @@ class KeptCells:
         folder, paths = Path(mkdtemp(dir=self.scratch)), []
         for frame in source.cells(selection):
             paths.append(folder / str(len(paths)))
-            frame.write_ipc(paths[-1])
+            frame.write_ipc_stream(paths[-1])
             yield frame
         self._passes.append((selection, paths))

@@ -12,13 +12,15 @@ import numpy as np
 import polars as pl
 
 from ppi_cli.reading.formats.source import ROW, File, ReadOptions, Selection, Source, folded, reading
-from ppi_cli.reading.formats.text import map_ahead
+from ppi_cli.threads import map_ahead
 
 PARQUET_MAGIC = b"PAR1"
 # A slice holds this many cells, unless that would cut the usual page of values into several
 # parts, each of which decompresses it whole.
 SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**20, 2**17, 2**23
 BATCHES_PER_SLICE = 4
+# Polars leaves a core idle at the start and the end of a slice.
+READERS = 2
 
 # Without these, one column with a zone such as +05:30, or with intervals, fails the whole file.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
@@ -71,7 +73,7 @@ class ParquetSource(Source):
         return [replace(self, offset=start, length=stop - start) for start, stop in pairwise(edges)]
 
     def cells(self, selection: Selection) -> Iterator[pl.DataFrame]:
-        """Polars' own streaming reads far ahead of a slow consumer, so slices are asked for one ahead."""
+        """Polars' own streaming reads far ahead of a slow consumer, so slices are asked for in turn."""
         scan, width = _scan(self.file), max(len(selection.positions), 1)
         step = max(SLICE_CELLS // width, min(PAGE_ROWS, WIDE_SLICE_CELLS // width))
         step = min(step, BATCHES_PER_SLICE * selection.batch_rows)
@@ -85,7 +87,7 @@ class ParquetSource(Source):
         # A slice that cuts a row group decodes part of it twice.
         step = round(step / max(groups)) * max(groups)
         edges = [start, *range((start // step + 1) * step, stop, step), stop] if start < stop else []
-        for frame, _ in map_ahead(read_slice, pairwise(edges), workers=1):
+        for frame, _ in map_ahead(read_slice, pairwise(edges), READERS):
             yield from frame.iter_slices(selection.batch_rows)
 
     def _slice(

@@ -6,6 +6,7 @@ is measured here before Polars sees it.
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,29 +42,44 @@ class Records:
     """A block, and for each record in it one entry of every array."""
 
     text: bytes
-    starts: Positions
     ends: Positions  # of the newline that closes the record
     lines: Positions  # on which the record starts, from 1
     fields: Positions
-    blank: NDArray[np.bool_]
     line_count: int
+    delimiter: bytes
 
-    def only(self, kept: NDArray[np.bool_]) -> bytes:
-        """The text of some records."""
-        if kept.all():
-            return self.text
-        return np.frombuffer(self.text, np.uint8)[np.repeat(kept, self.ends + 1 - self.starts)].tobytes()
+    @cached_property
+    def starts(self) -> Positions:
+        return np.concatenate(([0], self.ends[:-1] + 1))
+
+    @cached_property
+    def blank(self) -> NDArray[np.bool_]:
+        """Those with only empty cells."""
+        codes, starts = np.frombuffer(self.text, np.uint8), self.starts
+        filler = np.zeros(256, np.bool_)
+        filler[[NEWLINE, QUOTE, SPACE, TAB, self.delimiter[0]]] = True
+        suspects = np.flatnonzero(filler.take(codes.take(starts)))
+        for step in range(1, BLANK_PROBES if len(suspects) else 0):
+            suspects = suspects[filler[codes[np.minimum(starts[suspects] + step, self.ends[suspects])]]]
+        empty_cells = re.compile(rb'(?:[ \t%b]|"[ \t]*+"(?!"))*+\n' % re.escape(self.delimiter))
+        blank = np.zeros(len(starts), np.bool_)
+        blank[suspects] = [bool(empty_cells.match(self.text, start)) for start in starts[suspects].tolist()]
+        return blank
+
+    def without_blanks(self) -> bytes:
+        kept = np.repeat(~self.blank, self.ends + 1 - self.starts)
+        return np.frombuffer(self.text, np.uint8)[kept].tobytes()
 
 
 def measure(text: bytes, delimiter: bytes, width: int = 1) -> Records:
     """Find the records of a block that ends in a newline, in a file of `width` fields."""
     codes = np.frombuffer(text, np.uint8)
-    newlines, delimiters = _bits(codes, NEWLINE), _bits(codes, delimiter[0])
+    newlines, delimiters = _bits(codes, NEWLINE, delimiter[0])
     ends = _positions(newlines)
     line_count = len(ends)
-    last_lines = np.arange(1, line_count + 1)
+    lines = np.arange(1, line_count + 1)
     if b'"' in text:
-        quotes = _bits(codes, QUOTE)
+        (quotes,) = _bits(codes, QUOTE)
         inside = _odd_so_far(quotes)
         if not _quotes_enclose_cells(quotes, inside, newlines | delimiters):
             tidied = _without_padding_around_quotes(text, delimiter)
@@ -73,11 +89,11 @@ def measure(text: bytes, delimiter: bytes, width: int = 1) -> Records:
         if width > 1 and delimiter not in QUOTED_DELIMITERS and not outside.all():
             _refuse_swallowed_rows(delimiters, ends, outside, width)
         delimiters &= ~inside
-        ends, last_lines = ends[outside], last_lines[outside]
-    starts = np.concatenate(([0], ends[:-1] + 1))
-    lines = np.concatenate(([1], last_lines[:-1] + 1))
+        ends, lines = ends[outside], np.concatenate(([1], lines[outside][:-1] + 1))
     fields = np.diff(_count_before(delimiters, ends), prepend=0) + 1
-    return Records(text, starts, ends, lines, fields, _blank(text, starts, ends, delimiter), line_count)
+    return Records(
+        text=text, ends=ends, lines=lines, fields=fields, line_count=line_count, delimiter=delimiter
+    )
 
 
 # Sets of byte positions are packed 64 to a word, which makes the work on them several times cheaper.
@@ -85,25 +101,28 @@ Bits = NDArray[np.uint64]
 ONE, TOP = np.uint64(1), np.uint64(63)
 
 
-def _bits(codes: NDArray[np.uint8], code: int) -> Bits:
-    packed = np.zeros(-(-len(codes) // 64) * 8, np.uint8)
+def _bits(codes: NDArray[np.uint8], *wanted: int) -> Bits:
+    """For each wanted byte, its positions."""
+    packed = np.zeros((len(wanted), -(-len(codes) // 64) * 8), np.uint8)
     for start in range(0, len(codes), CACHED_BYTES):
-        piece = np.packbits(codes[start : start + CACHED_BYTES] == code, bitorder="little")
-        packed[start // 8 :][: len(piece)] = piece
+        for own, code in zip(packed, wanted, strict=True):
+            piece = np.packbits(codes[start : start + CACHED_BYTES] == code, bitorder="little")
+            own[start // 8 :][: len(piece)] = piece
     return packed.view("<u8")
 
 
 def _positions(bits: Bits) -> Positions:
     words = np.flatnonzero(bits != 0)
-    if np.bitwise_count(bits).max() > 1:
+    filled = bits.take(words)
+    if np.bitwise_count(filled).max() > 1:
         return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
-    return words * 64 + np.bitwise_count(bits[words] - ONE)  # long lines: one to a word
+    return words * 64 + np.bitwise_count(filled - ONE)  # long lines: one to a word
 
 
 def _count_before(bits: Bits, positions: Positions) -> Positions:
     words = positions >> 6
-    through_word = np.cumsum(np.bitwise_count(bits), dtype=np.int64)[words]
-    return through_word - np.bitwise_count(bits[words] >> (positions & 63).astype(np.uint64))
+    through_word = np.cumsum(np.bitwise_count(bits), dtype=np.int64).take(words)
+    return through_word - np.bitwise_count(bits.take(words) >> (positions & 63).view(np.uint64))
 
 
 def _odd_so_far(bits: Bits) -> Bits:
@@ -151,16 +170,3 @@ def _without_padding_around_quotes(text: bytes, delimiter: bytes) -> bytes:
     for cell in re.finditer(rb"(?:%b(%b)%b|(%b))([%b])" % (padding, in_quotes, padding, bare, stop), text):
         tidied += (cell[1] or cell[2]) + cell[3]
     return bytes(tidied)
-
-
-def _blank(text: bytes, starts: Positions, ends: Positions, delimiter: bytes) -> NDArray[np.bool_]:
-    codes = np.frombuffer(text, np.uint8)
-    filler = np.zeros(256, np.bool_)
-    filler[[NEWLINE, QUOTE, SPACE, TAB, delimiter[0]]] = True
-    suspects = np.flatnonzero(filler[codes[starts]])
-    for step in range(1, BLANK_PROBES if len(suspects) else 0):
-        suspects = suspects[filler[codes[np.minimum(starts[suspects] + step, ends[suspects])]]]
-    empty_cells = re.compile(rb'(?:[ \t%b]|"[ \t]*+"(?!"))*+\n' % re.escape(delimiter))
-    blank = np.zeros(len(starts), np.bool_)
-    blank[suspects] = [empty_cells.match(text, start) is not None for start in starts[suspects].tolist()]
-    return blank

@@ -64,7 +64,7 @@ class Expression:
         return InputError(f"{self.text}: {reason}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shaping:
     # By folded name.
     derived: Mapping[str, Expression] = field(default_factory=dict)

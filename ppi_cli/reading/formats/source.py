@@ -176,6 +176,8 @@ class Source(ABC):
     kept_empty_rows: bool = field(default=False, kw_only=True)
     cut_last_rows: bool = field(default=False, kw_only=True)
     shaping: Shaping = field(default_factory=Shaping, kw_only=True)
+    # The leading values of a column, under a shaping.
+    seen: dict[tuple[str, Shaping], list[pl.Series]] = field(default_factory=dict, kw_only=True)
     # Only for a run on one machine.
     kept: KeptCells | None = field(default=None, kw_only=True)
 

@@ -4,11 +4,9 @@ import codecs
 import gzip
 import io
 import re
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from typing import IO, AnyStr, cast
 lazy import bz2
 lazy import lzma
@@ -20,13 +18,14 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.limits import MAX_LINE_BYTES
 from ppi_cli.reading.formats.source import ROW, File, RowError, unreadable
+from ppi_cli.threads import map_ahead
 
 GZIP_MAGIC, XZ_MAGIC, BZIP2_MAGIC = b"\x1f\x8b", b"\xfd7zXZ\0", re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)")
 # A frame of data, or one to be skipped, with which pzstd begins.
 ZSTD_MAGIC = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 BARE_CR = re.compile(rb"\r[^\n]")
 # Large enough to hide the fixed cost of a call to Polars, and small enough to hold one for each parser.
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 12 * 2**20
 # With short lines it is the arrays kept for each line that take the memory.
 BLOCK_LINES = 2**17
 FIRST_BLOCK_BYTES = 2**19
@@ -176,21 +175,19 @@ def check_text(block: bytes, remedy: str) -> None:
                 raise RowError(number, TOO_LONG)
     if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise RowError(1, f"the text is UTF-16, not UTF-8. {remedy}")
+    if np.frombuffer(block, np.int8).min(initial=1) > 0:
+        return  # ASCII, with no NUL
     if (offset := block.find(b"\0")) >= 0:
         raise RowError(line_at(block, offset), f"a NUL byte: the file is corrupt, or is not UTF-8. {remedy}")
-    if not block.isascii():
-        try:
-            block.decode()
-        except UnicodeDecodeError as error:
-            problem = f"byte 0x{block[error.start]:02X} is not UTF-8 text. {remedy}"
-            raise RowError(line_at(block, error.start), problem) from None
+    try:
+        block.decode()
+    except UnicodeDecodeError as error:
+        problem = f"byte 0x{block[error.start]:02X} is not UTF-8 text. {remedy}"
+        raise RowError(line_at(block, error.start), problem) from None
 
 
-# Each holds a block and its cells. Polars spreads a block over more cores by itself.
-MAX_PARSERS = 3
-# Once glibc has freed an allocation this large, it reuses the memory of smaller ones instead of
-# returning it to the system. That saves a page fault for every 4 KiB read: a seventh of the time.
-REUSED_BYTES = 30 * 2**20
+# Each holds a block and its cells. On two cores, the third works while the others wait for Polars.
+PARSERS = 3
 
 Parsed = tuple[pl.DataFrame, int]
 
@@ -200,32 +197,10 @@ def parse_in_order(
 ) -> Iterator[pl.DataFrame]:
     """Apply `parse`, which gives a block's rows and its count of lines, and number rows through the file."""
     try:
-        with closing(map_ahead(parse, texts, min(pl.thread_pool_size(), MAX_PARSERS), eager=2)) as parsed:
+        with closing(map_ahead(parse, texts, PARSERS, eager=1)) as parsed:
             for frame, lines in parsed:
                 frame.replace_column(frame.get_column_index(ROW), frame[ROW] + lines_before)
                 yield frame
                 lines_before += lines
     except RowError as error:
         raise RowError(error.row + lines_before, error.problem) from None
-
-
-def map_ahead[Item, Done](
-    work: Callable[[Item], Done], items: Iterator[Item], workers: int, eager: int = 0
-) -> Generator[Done]:
-    """`map`, with threads working ahead after the first `eager` items.
-
-    So small files, and readers that want only the leading rows, never pay for threads.
-    """
-    yield from map(work, islice(items, eager))
-    following = list(islice(items, 1))
-    if not following:
-        return
-    bytes(REUSED_BYTES)
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[Done]] = deque()
-        for item in chain(following, items):
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

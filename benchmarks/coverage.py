@@ -134,10 +134,8 @@ def _print_kinds(results: Results) -> None:
     rows = []
     for (kind, tag), cells in kinds.items():
         passes = max(max(cell["auto"].false_passes_under, cell["auto"].false_passes_over) for cell in cells)
-        coverages, widths = (
-            [spread(cells, each) for each in METHODS],
-            [width(cells, "published"), width(cells, "labels")],
-        )
+        coverages = [spread(cells, each) for each in METHODS]
+        widths = [width(cells, "published"), width(cells, "labels")]
         rows.append([kind, tag, len(cells), *coverages, f"{passes:.1%}", *widths])
     print_table(
         "By kind: median (lowest) coverage, and the median ratio of widths where the other method covers",

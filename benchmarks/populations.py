@@ -160,10 +160,8 @@ def regression(
             label = explained + 0.6 * noise() * (0.6 + 0.4 * np.abs(first))
         elif model == "logistic":
             threshold = ndtri(expit(predictor))
-            label, explained = (
-                0.9 * hidden + np.sqrt(0.19) * noise() < threshold,
-                expit(4 * (threshold - 0.9 * hidden)),
-            )
+            label = 0.9 * hidden + np.sqrt(0.19) * noise() < threshold
+            explained = expit(4 * (threshold - 0.9 * hidden))
         else:
             explained = np.exp(predictor + 0.5 * hidden - 0.125)
             label = counts(noise, explained)

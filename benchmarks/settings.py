@@ -83,10 +83,8 @@ def _well_behaved() -> Iterator[Setting]:
     ]
     yield from _each("probabilities as labels", MEAN, chances, (50, 100))
 
-    tied, skewed = (
-        kinds.ratings("ratings", 0.7, median=True),
-        kinds.lognormal("lognormal σ=1.5", 1.5, median=True),
-    )
+    tied = kinds.ratings("ratings", 0.7, median=True)
+    skewed = kinds.lognormal("lognormal σ=1.5", 1.5, median=True)
     yield from _each("quantiles", MEDIAN, [GOOD])
     yield from _each("quantiles", MEDIAN, [useless, several, tied, skewed], [50])
     upper = kinds.normal("0.9 quantile", 0.9, level=0.9)

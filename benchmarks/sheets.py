@@ -77,15 +77,11 @@ def estimate_from_sheets(
     survey: Survey, table: pl.DataFrame, n: int, seed: int, alphas: Sequence[float]
 ) -> list[Estimate]:
     """For each alpha, of the mean of these very rows."""
-    labeler, design, truth = (
-        Labeler.of(table),
-        {survey.flag: "part"} if survey.flag else {},
-        table["y"].mean(),
-    )
-    options, found = (
-        design | {"finite_population": True, "sequential": n if survey.is_sequential else None},
-        {},
-    )
+    labeler = Labeler.of(table)
+    design = {survey.flag: "part"} if survey.flag else {}
+    truth = table["y"].mean()
+    options = design | {"finite_population": True, "sequential": n if survey.is_sequential else None}
+    found = {}
     with warnings.catch_warnings(action="ignore", category=ppi_cli.PpiWarning):
         for sheets in labeler.rounds([n // survey.n_rounds] * survey.n_rounds, seed, **design):
             for alpha in alphas if survey.is_sequential or len(sheets) == survey.n_rounds else ():

@@ -133,11 +133,9 @@ def allocate(*data: Data, **options: Unpack[declared.AllocateOptions]) -> PlanRe
     Example: ppi allocate pilot.csv -y human -p judge --budget 500 --label-cost 2 --unlabeled-cost 0.01
     """
     values = parsed(declared.AllocateOptions, options)
-    statement, market, destination = (
-        build(Statement, values),
-        build(Market, values),
-        build(Destination, values),
-    )
+    statement = build(Statement, values)
+    market = build(Market, values)
+    destination = build(Destination, values)
     goal, method = Goal.of(values, statement.alpha), values.get("method", Method.AUTO)
     refuse_if(
         method not in (Method.AUTO, Method.PPI, Method.TUNED),

@@ -92,8 +92,7 @@ def _print_version(wanted: bool) -> None:
 
 def _ppi(
     version: Annotated[
-        bool,
-        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     """Estimates with valid intervals, from a few trusted labels and many cheap predictions.

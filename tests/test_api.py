@@ -45,10 +45,8 @@ def frame():
 @pytest.mark.parametrize("command", CALLS)
 def test_a_function_gives_what_its_command_prints(ppi, save, frame, command):
     keywords, flags = CALLS[command]
-    report, line = (
-        getattr(ppi_cli, command)(frame, **YF_KEYWORDS, **keywords),
-        (command, save(frame), *YF, *flags.split()),
-    )
+    report = getattr(ppi_cli, command)(frame, **YF_KEYWORDS, **keywords)
+    line = (command, save(frame), *YF, *flags.split())
     assert report.to_dict() == ppi.result(*line)
     assert f"{report}\n" == ppi.run(*line).stdout
     header, *rows = csv.reader(io.StringIO(ppi.run(*line, "--format", "csv").stdout))

@@ -47,11 +47,9 @@ class Estimates:
     ) -> Self:
         """A `family` of simultaneous intervals shares the error rate; `scale` turns a mean into a total."""
         look = look_at(study, statement)
-        tail, intervals, p_value = (
-            family.tail(statement.tail) if family else statement.tail,
-            result.intervals,
-            None,
-        )
+        tail = family.tail(statement.tail) if family else statement.tail
+        intervals = result.intervals
+        p_value = None
 
         def printed(values: Floats) -> Floats:
             # An open end stays open: exp(−∞) would print as a bound of 0.

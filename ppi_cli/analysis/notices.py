@@ -90,11 +90,8 @@ def of_sample(analysis: Analysis) -> Iterator[Diagnostic]:
 
 
 def _of_reading(analysis: Analysis) -> Iterator[Diagnostic]:
-    data, requested, n_unlabeled = (
-        analysis.data,
-        analysis.request.columns,
-        int(analysis.study.n_unlabeled.sum()),
-    )
+    data, requested = analysis.data, analysis.request.columns
+    n_unlabeled = int(analysis.study.n_unlabeled.sum())
     columns, labeled = data.columns, data.labeled
     label, rows = labeled.outcomes[0], labeled.rows
     own = [at for at in label.predictions if labeled.names.predictions[at] not in labeled.names.indicators]

@@ -19,11 +19,8 @@ from ppi_cli.request import Destination
 def report_of(analyses: Sequence[Analysis], destination: Destination) -> EstimateReport:
     """Several are the parts of one request, on the same rows."""
     first, answers = analyses[0], list(map(_answer, analyses))
-    estimand, statement, tallies = (
-        first.estimand,
-        first.request.statement,
-        [each.data.tally for each in analyses],
-    )
+    estimand, statement = first.estimand, first.request.statement
+    tallies = [each.data.tally for each in analyses]
     estimates = [row for answer in answers for row in answer.estimates]
     most = max(analyses, key=lambda each: len(each.data.labeled.rows))
     n_labeled, details = len(most.data.labeled.rows), defaultdict[str, list[Any]](list)

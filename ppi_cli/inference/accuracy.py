@@ -64,7 +64,8 @@ class _Verdicts:
 
     def __call__(self, rows: Rows) -> Matrix:
         if rows.predicted_classes:
-            (calls, *hints), width = rows.predicted_classes, self.predictors.widths[0]
+            (calls, *hints) = rows.predicted_classes
+            width = self.predictors.widths[0]
             codes = [
                 np.where((hint == calls) == agrees, hint, width) for agrees in (True, False) for hint in hints
             ]
@@ -85,7 +86,8 @@ def verdict_estimator(sample: Sample) -> Estimator[Moments]:
     labeled, rows, cells = sample.labeled, sample.labeled.rows, sample.cells
     classes, given = labeled.outcomes[0].classes, rows.predicted_classes or rows.predictions
     sample.require_units(2 * len(given) + 1, "accuracy")
-    codes, features = np.arange(len(classes)) if classes else np.ones(1), _Verdicts(Predictors.of(labeled))
+    codes = np.arange(len(classes)) if classes else np.ones(1)
+    features = _Verdicts(Predictors.of(labeled))
     calls, truth = (1.0 * (values[:, None] == codes) for values in (given[0], labeled.label))
     outcomes, names = np.hstack([calls * truth, (1 - calls) * truth, calls]), metric_names(classes)
 
@@ -135,12 +137,8 @@ class _Table(NamedTuple):
 
 
 def _at_random(study: Study, features: _Verdicts, pool: Moments, outcomes: Floats) -> _Table:
-    cells, weight, rows, calls = (
-        study.cells,
-        study.inclusion.weight,
-        study.labeled.rows,
-        np.hsplit(outcomes, 3)[2],
-    )
+    cells, weight, rows = study.cells, study.inclusion.weight, study.labeled.rows
+    calls = np.hsplit(outcomes, 3)[2]
     # A changed label moves only the hits or only the misses, so each has the reach of a row that moves it.
     moves = np.hstack([calls, 1 - calls])
     moves = safe_divide(moves, cells.spread(np.sqrt(cells.mean(moves, weight))), 1.0)
@@ -161,7 +159,8 @@ def _by_label(study: Study, features: _Verdicts, pool: Moments, outcomes: Floats
     """A disagreement turns a right call into a wrong one, which moves the classes' shares too."""
     design, calls = ByLabel.of(study, features, pool), np.hsplit(outcomes, 3)[2]
     study.diagnostics.warn("undefined-metric:by-label", ~design.has_shares)
-    (shares, fitted), own = design.means(outcomes), np.eye(design.member.shape[1])
+    (shares, fitted) = design.means(outcomes)
+    own = np.eye(design.member.shape[1])
     # Of a 0/1 label only the class 1 has shares.
     if is_binary := calls.shape[1] == 1:
         calls = np.hstack([1 - calls, calls])
@@ -184,7 +183,8 @@ def _fractions(shares: Floats) -> tuple[Floats, Floats]:
     n_shares = shares.shape[1]
     gradients = np.broadcast_to(np.eye(n_shares), (len(shares), n_shares, n_shares))
     values = np.concatenate([np.hstack(_possible(shares))[..., None], gradients], axis=2)
-    (hits, misses, calls), one = np.hsplit(values, 3), np.eye(1, 1 + n_shares)[None]
+    (hits, misses, calls) = np.hsplit(values, 3)
+    one = np.eye(1, 1 + n_shares)[None]
     truths = hits + misses
     of_classes = [(hits, calls), (hits, truths), (2 * hits, calls + truths)]
     if n_shares == 3:

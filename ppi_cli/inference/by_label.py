@@ -129,10 +129,8 @@ class ByLabel:
         """Σ_k π_k·z̄_k for each outcome z. With g = Σ_k h_k·z̄_k, that is the pool's mean of g plus the
         weighted mean of z − g, from which the influences follow. Also gives g on the labeled rows.
         """
-        cells, class_means = (
-            self.study.cells,
-            self.study.cells.gram(self.member * self.within[:, None], outcomes),
-        )
+        cells = self.study.cells
+        class_means = self.study.cells.gram(self.member * self.within[:, None], outcomes)
         to_fitted = self.to_scores @ class_means
         fitted = np.where(
             cells.spread(self.has_shares)[:, None],

@@ -84,10 +84,8 @@ class Rivals:
     def differences(self, a: Ints, b: Ints) -> Studentised:
         """Each level of `a` minus that of `b`."""
         covariance, third = self.covariance, self.third_moment
-        difference, unpaired = (
-            self.estimate[:, a] - self.estimate[:, b],
-            covariance[:, a, a] + covariance[:, b, b],
-        )
+        difference = self.estimate[:, a] - self.estimate[:, b]
+        unpaired = covariance[:, a, a] + covariance[:, b, b]
         variance = unpaired - 2 * covariance[:, a, b]
         variance[variance < ROUNDING * unpaired] = 0
         difference[np.abs(difference) < ROUNDING * (np.abs(self.estimate[:, a]) + np.sqrt(unpaired))] = 0
@@ -185,7 +183,9 @@ class Pairing:
         The blocks with m = l are the inverses of `precision`, so levels that share no cluster get separate
         slopes.
         """
-        shared, (n_groups, n_levels), width = self.shared(units), self.shape, on_gap.shape[2]
+        shared = self.shared(units)
+        (n_groups, n_levels) = self.shape
+        width = on_gap.shape[2]
         labels, gaps = (self.side_by_side(units, shared, values[:, 0]) for values in (own, on_gap))
         # From here on, the K auxiliaries of all levels lie end to end.
         gaps, level = gaps.reshape(len(gaps), -1), np.arange(n_levels).repeat(width)

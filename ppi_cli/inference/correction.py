@@ -141,11 +141,8 @@ def uncorrected(linearised: Linearised) -> Corrected:
 
 
 def correct(linearised: Linearised, fit_slopes: SlopeFit = separate_slopes) -> Estimates:
-    auxiliaries, power, labels_only = (
-        linearised.auxiliaries,
-        linearised.leverage_power,
-        uncorrected(linearised),
-    )
+    auxiliaries, power = linearised.auxiliaries, linearised.leverage_power
+    labels_only = uncorrected(linearised)
     all_rows, projection = auxiliaries.all_rows, auxiliaries.projection
     study, units = all_rows.study, all_rows.units
     own, on_gap = labels_only.influence, all_rows.by_unit(auxiliaries.influence, projection)

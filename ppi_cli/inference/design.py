@@ -130,7 +130,8 @@ class Inclusion:
         if strata.size == cells.size and self.drawn.all():
             return influence, np.zeros((strata.size, *influence.shape[1:]))
         n_drawn, centred = strata.sum(self.drawn), self.drawn & strata.spread(self.centred_strata)
-        n_in_stratum, n_in_cell = n_drawn + self.n_unlabeled, cells.sizes + by_cell.sum(self.n_unlabeled)
+        n_in_stratum = n_drawn + self.n_unlabeled
+        n_in_cell = cells.sizes + by_cell.sum(self.n_unlabeled)
         of_stratum = safe_divide(
             strata.sum(column(centred, influence) * influence), column(n_in_stratum, influence)
         )

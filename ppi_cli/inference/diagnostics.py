@@ -54,7 +54,8 @@ class Diagnostics:
     def frozen(self) -> tuple[Diagnostic, ...]:
         """Hand over the refusals, then the warnings about cells that still have an estimate."""
         # Their facts may refer to the study, which holds this collector: a cycle would keep its arrays alive.
-        found, self._found = self._found, []
+        found = self._found
+        self._found = []
         warnings = [
             replace(each, cells=cells)
             for each in found

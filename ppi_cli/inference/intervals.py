@@ -231,7 +231,8 @@ def interval(
     (squares, cubes, fourths), (of_labels, label_cubes, _) = estimate.power_sums, labels_only.power_sums
     unexplained = np.minimum(safe_divide(squares, of_labels, 1.0), 1)
     most_freedom, trust = of_terms or (small_sample.mean_freedom(study, n_units, estimate.rank), 1.0)
-    most_freedom, free_share = np.minimum(most_freedom, _strata_freedom(estimate)), np.ones_like(squares)
+    most_freedom = np.minimum(most_freedom, _strata_freedom(estimate))
+    free_share = np.ones_like(squares)
     cells, label_influence = labels_only.labeled
     if survey := estimate.all_rows.survey:
         free_share = cells.mean(survey.free_share[estimate.all_rows.is_labeled])[:, None]

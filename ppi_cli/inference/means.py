@@ -9,14 +9,7 @@ import numpy as np
 from ppi_cli.inference import small_sample
 from ppi_cli.inference.all_rows import AllRows, Auxiliaries
 from ppi_cli.inference.arrays import Floats, Ints, dependent_columns, safe_divide
-from ppi_cli.inference.correction import (
-    Corrected,
-    Estimates,
-    Linearised,
-    Support,
-    correct,
-    transform,
-)
+from ppi_cli.inference.correction import Corrected, Estimates, Linearised, Support, correct, transform
 from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.intervals import USUAL_TAIL, Result, Studentised, interval, intervals_of, warn_of_shift
 from ppi_cli.inference.missing import FLAG
@@ -149,11 +142,9 @@ def corrected_means(
     fit_slopes: SlopeFit = separate_slopes,
     least_disagreement: Floats | float = 0.0,
 ) -> Means:
-    outcomes, features, is_level = (
-        study.labeled.outcomes,
-        FeatureMeans.of(study, predictors, pool),
-        predictors.is_level,
-    )
+    outcomes = study.labeled.outcomes
+    features = FeatureMeans.of(study, predictors, pool)
+    is_level = predictors.is_level
     if not study.labeled.names.has_rare_levels:
         in_labeled, in_all = (means[:, is_level] > 0 for means in (features.on_labeled, features.on_all))
         study.refuse_unlabeled_levels(study.labeled.names.level_terms, in_labeled, in_all)

@@ -90,10 +90,8 @@ class Predictors:
         return np.arange(1 + len(self.names)) > len(self.names) - sum(self.widths)
 
     def __call__(self, rows: Rows) -> Matrix:
-        columns, spread = (
-            (*rows.predictions, *(each.of(rows) for each in self.covariates)),
-            rows.strata.spread,
-        )
+        columns = (*rows.predictions, *(each.of(rows) for each in self.covariates))
+        spread = rows.strata.spread
         block = numeric_block(rows, len(columns) + len(self.curved) * self.basis.n_extra)
         for index, values in enumerate(columns):
             np.subtract(values, spread(self.origin[:, index]), out=block[:, 1 + index])

@@ -103,7 +103,9 @@ def _at_every_cut(sample: Sample, candidates: Steps, levels: Floats) -> Estimato
         label_below = candidates.cumulative(candidates.places[0])
         cut_below, both_below, overall_below = _paired_counts(study, candidates, label_below, cuts, all_below)
         used = (label_below > 0) & (label_below < n) & (cut_below < n) & (n_all > n)
-        cut_below, both_below, overall = cut_below * used, both_below * used, overall_below / n_all * used
+        cut_below = cut_below * used
+        both_below = both_below * used
+        overall = overall_below / n_all * used
 
         alone, _ = _share(study, label_below, 0 * n, 0 * n, 0 * overall, n, n_all)
         share, slope = _share(study, label_below, cut_below, both_below, overall, n, n_all)
@@ -206,11 +208,9 @@ class _Ladder:
         shape, n_rungs = (sample.cells.size, len(predictions)), len(levels) * len(RUNGS)
         kept = np.linspace(0, n_rungs - 1, min(n_rungs, MOST_CUTS)).round().astype(int)
         nearest_kept = np.linspace(0, len(kept) - 1, n_rungs).round().astype(int)
-        cuts, places, shares = (
-            np.empty((*shape, len(kept))),
-            np.empty((*shape, n_rungs), int),
-            np.empty((*shape, n_rungs)),
-        )
+        cuts = np.empty((*shape, len(kept)))
+        places = np.empty((*shape, n_rungs), int)
+        shares = np.empty((*shape, n_rungs))
         weight = sample.cells.shares(weight)
         unit_variance = sample.units.cells.sum(sample.units.sum(weight) ** 2)
         wanted = levels[:, None] + np.sqrt(np.outer(unit_variance, levels * (1 - levels)))[..., None] * RUNGS

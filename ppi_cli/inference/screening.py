@@ -222,7 +222,9 @@ def _table(
         return by_bin if bins.cuts is None else np.hstack([by_bin.cumsum(axis=1), by_bin])
 
     total, total_squares = weight.sum(axis=1, keepdims=True), squares.sum(axis=1, keepdims=True)
-    weight, squares, share = sets(weight), sets(squares), sets(overall) / overall.sum(axis=1, keepdims=True)
+    weight = sets(weight)
+    squares = sets(squares)
+    share = sets(overall) / overall.sum(axis=1, keepdims=True)
     # The labels may have missed the heaviest unit, on either side.
     inside = (squares + heaviest**2) / (weight + heaviest)
     outside = (total_squares - squares + heaviest**2) / (total - weight + heaviest)

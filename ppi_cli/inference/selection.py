@@ -56,7 +56,8 @@ def select(study: Study, target: Floats, low: Floats, high: Floats, with_labeled
         histogram = study.pool.as_given.fold(summarise)
         if with_labeled:
             histogram = histogram.merge(summarise(study.rows_as_given))
-        reached, cell = histogram.below[..., None] + histogram.weight.cumsum(axis=2), np.arange(len(low))
+        reached = histogram.below[..., None] + histogram.weight.cumsum(axis=2)
+        cell = np.arange(len(low))
         for at, own in enumerate(which):
             wanted = np.minimum(target[:, at, None] * (1 - ROUNDING), reached[own, :, -1:])
             chosen = own, cell, ((reached[own] >= wanted) & (histogram.weight[own] > 0)).argmax(axis=1)
@@ -76,10 +77,13 @@ def _histogram(by_cell: Segments, low: Floats, high: Floats, n_bins: int, rows: 
     for bracket, (below, inside) in zip(
         brackets, find(cells, rows, low[brackets], high[brackets]), strict=True
     ):
-        start, stop, result.below[bracket] = low[bracket], high[bracket], below
+        start = low[bracket]
+        stop = high[bracket]
+        result.below[bracket] = below
         cell = cells.ids[np.searchsorted(cells.stops, inside, "right")]
         # `ufunc.at` is twenty times slower on the dtype of an array that has been pickled.
-        kept, mass = values[inside].view(float), 1.0 if rows.mass is None else rows.mass[inside].view(float)
+        kept = values[inside].view(float)
+        mass = 1.0 if rows.mass is None else rows.mass[inside].view(float)
         place = safe_divide(kept - start[cell], (stop - start)[cell]) * n_bins
         bins = cell * n_bins + np.minimum(place.astype(int), n_bins - 1)
         np.add.at(result.weight[bracket].ravel(), bins, mass)
@@ -100,7 +104,8 @@ def _by_comparing(cells: Segments, rows: Rows, low: Floats, high: Floats) -> Ite
 
 def _by_sorting(cells: Segments, rows: Rows, low: Floats, high: Floats) -> Iterator[tuple[Floats, Ints]]:
     """The same, for the rows of one cell."""
-    order, (cell,) = np.argsort(rows.predictions[0]), cells.ids
+    order = np.argsort(rows.predictions[0])
+    (cell,) = cells.ids
     values, weight = rows.predictions[0][order], np.r_[0, rows.weighted(np.ones(len(rows)))[order].cumsum()]
     for start, stop in zip(
         np.searchsorted(values, low[:, cell]), np.searchsorted(values, high[:, cell], "right"), strict=True

@@ -46,7 +46,8 @@ class GapSpread:
     @classmethod
     def of(cls, auxiliaries: Auxiliaries, on_gap: Floats) -> Self:
         all_rows, projection = auxiliaries.all_rows, auxiliaries.projection
-        study, (of_scores, raw_scale, design_share) = all_rows.study, all_rows.expected_spread
+        study = all_rows.study
+        (of_scores, raw_scale, design_share) = all_rows.expected_spread
         weight = small_sample.stratum_weights(study, all_rows.stratum_shares)
         say = np.sqrt(weight)[all_rows.stratum]
         on_gap, raw_scale = _scaled(say, on_gap), study.by_cell.sum(weight[:, None] * raw_scale)

@@ -95,7 +95,8 @@ def is_share(study: Study, outcome: Outcome) -> Mask:
     is_amount, all_zero = np.zeros(cells.size, dtype=bool), study.over_run(cells.sum(label)) == 0
     is_predicted_so = np.zeros(cells.size, dtype=bool)
     for index in outcome.predictions:
-        values, (low, high) = study.labeled.rows.predictions[index], study.prediction_range
+        values = study.labeled.rows.predictions[index]
+        (low, high) = study.prediction_range
         beyond = study.over_run(np.maximum(high[:, index] - 1, -low[:, index]), np.maximum)
         # A judge's 1 for a label of 0 may be the foot of a scale from 1 to 5.
         vote = np.where((values >= 0) & ((values < 1) | (values == label)), 1, -1)
@@ -110,7 +111,8 @@ def is_share(study: Study, outcome: Outcome) -> Mask:
 
 def _extent(study: Study, outcome: Outcome) -> Floats:
     """For labels that are all alike: that of their bounds, their predictions, or other groups' labels."""
-    (low, high), label = study.prediction_range, outcome.observed
+    (low, high) = study.prediction_range
+    label = outcome.observed
     predicted = np.max((high - low)[:, outcome.predictions], axis=1, initial=0)
     highest, lowest = study.cells.max(label), study.cells.min(label)
     of_run = study.over_run(highest, np.maximum) - study.over_run(lowest, np.minimum)
@@ -140,7 +142,8 @@ def ratio_error(study: Study) -> Floats:
 
 
 def _share_exact(study: Study, outcome: Outcome) -> Floats:
-    (cells, typical), predictions = study.inclusion.typical, study.labeled.rows.predictions
+    (cells, typical) = study.inclusion.typical
+    predictions = study.labeled.rows.predictions
     shares = [cells.mean((predictions[at] == outcome.observed)[typical]) for at in outcome.predictions]
     return np.max(shares, axis=0, initial=0)
 
@@ -164,10 +167,8 @@ def stratum_weights(study: Study, shares: Floats) -> Floats:
     say of at most its spare labels over `LABELS_TO_DECIDE`.
     """
     by_cell, strata = study.by_cell, study.labeled.rows.strata
-    most, weight = (
-        np.maximum(strata.sum(study.inclusion.drawn) - 1, 1) / LABELS_TO_DECIDE,
-        np.ones(strata.size),
-    )
+    most = np.maximum(strata.sum(study.inclusion.drawn) - 1, 1) / LABELS_TO_DECIDE
+    weight = np.ones(strata.size)
     # Lowering one stratum's weight raises the others' shares.
     for _ in range(WEIGHING_ROUNDS if strata.size > by_cell.size else 0):
         share = by_cell.shares(weight * shares)

@@ -80,7 +80,8 @@ class Steps:
         for index, level in enumerate(levels):
             if index == 0 or np.any(tails[:, index] != tails[:, index - 1]):
                 lower, upper = band(self.cells.spread(tails[:, index]))
-            first[:, index], last[:, index] = self.first(upper >= level - ROUNDING), self.last(lower <= level)
+            first[:, index] = self.first(upper >= level - ROUNDING)
+            last[:, index] = self.last(lower <= level)
         return first, last
 
     def nearest_gap(self, cumulative: Array, cell: Ints, target: Array) -> Ints:

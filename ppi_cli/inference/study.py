@@ -109,10 +109,8 @@ class Study(Sample):
     @cached_property
     def prediction_range(self) -> tuple[Floats, Floats]:
         """By cell and prediction, over all rows; 0 to 0 where none has that prediction."""
-        low, high = (
-            self.by_cell.reduce(self.counts.low, np.fmin),
-            self.by_cell.reduce(self.counts.high, np.fmax),
-        )
+        low = self.by_cell.reduce(self.counts.low, np.fmin)
+        high = self.by_cell.reduce(self.counts.high, np.fmax)
         return np.nan_to_num(low), np.nan_to_num(high)
 
     @cached_property
@@ -216,11 +214,7 @@ class _FirstPass[S: Summary]:
 
     @classmethod
     def of(
-        cls,
-        count: Callable[[Rows], Counts],
-        filler: Filler,
-        summarise: Callable[[Rows], S],
-        rows: Rows,
+        cls, count: Callable[[Rows], Counts], filler: Filler, summarise: Callable[[Rows], S], rows: Rows
     ) -> Self:
         return cls(count(rows), summarise(filler(rows)))
 

@@ -37,10 +37,8 @@ def document_of(report: Report) -> Document:
         )
     elif isinstance(report, PlanReport):
         pilot = [f"Pilot: {text.row_counts(report)}"] * bool(report.n_labeled)
-        captions, tables = (
-            [f"Goal: {report.goal}", text.level_and_method(report), *pilot],
-            list(_plan_tables(report)),
-        )
+        captions = [f"Goal: {report.goal}", text.level_and_method(report), *pilot]
+        tables = list(_plan_tables(report))
     else:
         assert isinstance(report, BacktestReport)
         captions, table = _backtest_table(report)
@@ -108,8 +106,7 @@ def _backtest_table(report: BacktestReport) -> tuple[list[str], Table]:
         Column("method", [text.method_name(row.method) for row in rows], left=True),
         Column("coverage", [_coverage(row) for row in rows]),
         Column(
-            "median width",
-            ["none" if row.median_width is None else number(row.median_width) for row in rows],
+            "median width", ["none" if row.median_width is None else number(row.median_width) for row in rows]
         ),
         Column("labels saved", [_saved(row) for row in rows]),
         Column("refused", [text.count(row.n_refused or None) for row in rows]),

@@ -79,13 +79,12 @@ def pivoted_columns(report: EstimateReport) -> list[Column]:
     labels, _, rests = zip(*(row.term.partition(": ") for row in rows), strict=True)
     if is_term and all(rests) and set(labels) <= set(report.design.label):
         # Several labels go across, and their terms down.
-        across, names = (
-            list(labels),
-            [*names, Column(plain(report.term_heading), list(map(plain, rests)), left=True)],
-        )
+        across = list(labels)
+        names = [*names, Column(plain(report.term_heading), list(map(plain, rests)), left=True)]
     down = list(zip(*(column.entries for column in names), strict=True)) or [()] * len(rows)
     entries = (f"{row.estimate} {row.interval}".strip() for row in figures_of(report))
-    cells, lines = dict(zip(zip(down, across, strict=True), entries, strict=True)), list(dict.fromkeys(down))
+    cells = dict(zip(zip(down, across, strict=True), entries, strict=True))
+    lines = list(dict.fromkeys(down))
     return [
         *(column._replace(entries=[line[at] for line in lines]) for at, column in enumerate(names)),
         *(
@@ -119,10 +118,8 @@ def _formats(report: EstimateReport) -> Iterator[Show]:
             return None
         return text.number_format(max(abs(row.estimate or 0) for row, _ in pairs), min(known))
 
-    for_all, for_term = (
-        common([*pairs for pairs in by_term.values()]),
-        {term: common(pairs) for term, pairs in by_term.items()},
-    )
+    for_all = common([*pairs for pairs in by_term.values()])
+    for_term = {term: common(pairs) for term, pairs in by_term.items()}
     for row, margin in zip(rows, margins, strict=True):
         yield for_all or for_term[row.term] or text.number_format(row.estimate or 0, margin)
 

@@ -12,11 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from ppi_cli.output import text
 from ppi_cli.output.text import plain
-from ppi_cli.report import (
-    Estimate,
-    EstimateReport,
-    Interval,
-)
+from ppi_cli.report import Estimate, EstimateReport, Interval
 
 LONGEST_NAME = 48
 WIDTH_INCHES, PANEL_INCHES, PANELS_ACROSS = 8.0, 3.0, 3
@@ -58,10 +54,8 @@ def draw_forest(report: EstimateReport, figure: Figure) -> None:
     is_thin = sum(sizes) > MOST_FULL_ROWS
     height = (THIN_ROW_INCHES if is_thin else ROW_INCHES) * sum(sizes) + AXIS_INCHES * len(sizes)
     figure.set_size_inches(max(WIDTH_INCHES, 1 + PANEL_INCHES * n_across), height + TITLE_AND_LEGEND_INCHES)
-    grid, drawn = (
-        figure.add_gridspec(len(sizes), n_across, height_ratios=sizes),
-        list[tuple[Axes, list[_Open]]](),
-    )
+    grid = figure.add_gridspec(len(sizes), n_across, height_ratios=sizes)
+    drawn = list[tuple[Axes, list[_Open]]]()
     for index, (title, lines) in enumerate(panels.items()):
         axes = figure.add_subplot(grid[index], sharex=drawn[0][0] if drawn and report.shared_axis else None)
         drawn.append((axes, _draw_panel(axes, lines, report, is_thin)))
@@ -118,13 +112,9 @@ def _draw_panel(axes: Axes, lines: Sequence[_Line], report: EstimateReport, is_t
         axes.set_xscale("log")
     for value, style in _marks(report).values():
         axes.plot([value] * 2, [-0.5, len(lines) - 0.5], **style)
-    unbounded, offset = (
-        [],
-        OFFSET
-        * (
-            not is_thin
-            and any(line.row.labels_only[1:] != (line.row.ci_low, line.row.ci_high) for line in lines)
-        ),
+    unbounded = []
+    offset = OFFSET * (
+        not is_thin and any(line.row.labels_only[1:] != (line.row.ci_low, line.row.ci_high) for line in lines)
     )
     for index, (_, row, _) in enumerate(lines):
         if index % 2:

@@ -102,7 +102,8 @@ def _plan(planner: Planner, method: Method, goal: Goal, rows: str = "random rows
 
 def _options(planner: Planner, goal: Goal) -> tuple[Sizes | None, Sizes | None]:
     """The best plan, and the best with labels alone, which also wins a tie."""
-    alone, mixed = planner.best(goal, with_predictions=False), planner.best(goal, with_predictions=True)
+    alone = planner.best(goal, with_predictions=False)
+    mixed = planner.best(goal, with_predictions=True)
     if alone is None or mixed is None:
         return alone or mixed, alone
     loss = (planner.half_width if goal.aim is Aim.BUDGET else planner.cost)(*np.transpose([alone, mixed]))

@@ -64,11 +64,9 @@ def _trials(
     """By method. The default's reasons for refusing are added to `refusals`."""
     data, estimand, statement = pilot.analysis.data, pilot.estimand, pilot.analysis.request.statement
     table = replace(data.labeled, probability=None)
-    n_terms, trusting, parts = (
-        len(estimand.terms(table)),
-        _trusting(table),
-        defaultdict[str, list[Trials]](list),
-    )
+    n_terms = len(estimand.terms(table))
+    trusting = _trusting(table)
+    parts = defaultdict[str, list[Trials]](list)
     refuse_if(
         (n + n_unlabeled) * n_terms > MAX_LABELED_NUMBERS,
         f"A study may have {MAX_LABELED_NUMBERS:,} terms × rows. Lower -n or --n-unlabeled.",
@@ -106,7 +104,8 @@ def _trials(
 
 def _trusting(table: Labeled) -> Labeled | None:
     """The rows that have a prediction, with it as their label; None if no label could have such values."""
-    (label, *others), prediction = table.outcomes, table.rows.predictions[0]
+    (label, *others) = table.outcomes
+    prediction = table.rows.predictions[0]
     kept = np.flatnonzero(~np.isnan(prediction))
     if (
         table.names.indicators
@@ -126,7 +125,8 @@ def _performances(
 ) -> Iterator[Performance]:
     alone = found[LABELS_ALONE].median_width()
     for name, each in found.items():
-        (coverage, error), width = each.coverage(truth), each.median_width()
+        (coverage, error) = each.coverage(truth)
+        width = each.median_width()
         # The width of an interval from labels alone falls as the root of their number.
         worth = (
             n * gain * (alone / width) ** 2

@@ -259,7 +259,9 @@ def _published(
 
 def _quantile_forecast(estimand: Quantiles, rows: _Rows, statement: Statement) -> Forecast:
     """The interval for the share below the quantile, stretched by the slope of the quantile function."""
-    (level,), label, prediction = estimand.quantiles, rows.labeled.label, rows.labeled.rows.predictions[0]
+    (level,) = estimand.quantiles
+    label = rows.labeled.label
+    prediction = rows.labeled.rows.predictions[0]
     needed = labels_to_bound(max(level, 1 - level), statement.tail)
     if rows.n_pilot < needed:
         raise NotEstimableError(

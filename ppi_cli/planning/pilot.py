@@ -115,8 +115,7 @@ def read_pilot(files: Files, request: Request, planned: Estimand, term: str | No
     )
     if term is None:
         refuse_if(
-            len(set(terms) - {"intercept"}) > 1,
-            f"Choose one with --term. The terms are {listed(terms)}.",
+            len(set(terms) - {"intercept"}) > 1, f"Choose one with --term. The terms are {listed(terms)}."
         )
         term = terms[-1]
     refuse_if(term not in terms, f"--term: there is no term '{term}'. The terms are {listed(terms)}.")

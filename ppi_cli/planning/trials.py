@@ -75,10 +75,8 @@ def redrawn(
     Levels that share no unit are drawn apart, each in its proportion.
     """
     lowest_level = units.runs.min(table.cells.codes[units.order])
-    ordered, kinds = (
-        sort_codes(lowest_level, table.cells.size),
-        Segments.of_codes(lowest_level, table.cells.size),
-    )
+    ordered = sort_codes(lowest_level, table.cells.size)
+    kinds = Segments.of_codes(lowest_level, table.cells.size)
 
     def drawn(n_rows: int) -> Ints:
         quotas = np.diff(np.rint(kinds.stops * n_rows / len(table.rows)), prepend=0).astype(int)
@@ -99,7 +97,8 @@ def redrawn(
 
 def of_units(table: Labeled, units: Units, chosen: Ints, first_key: int = 0) -> Labeled:
     """A study for each line of `chosen`, with the table's cells. A unit that is chosen twice is two units."""
-    (n_studies, n_chosen), n_cells = chosen.shape, table.cells.size
+    (n_studies, n_chosen) = chosen.shape
+    n_cells = table.cells.size
     copies = Segments.of_counts(units.runs.counts[chosen.ravel()])
     index = units.order[
         np.arange(copies.n_rows) + (units.runs.starts[chosen.ravel()] - copies.starts).repeat(copies.counts)

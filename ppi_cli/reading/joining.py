@@ -108,11 +108,11 @@ class _Join:
         """Hold its labeled rows. All but the label comes from here: a spreadsheet may have changed a copy."""
         layout, source, is_labeled = self.layout, part.source, self.layout.is_labeled
         own = layout.observed if part.role is Role.MIXED else []
-        labels, joined, n_found = (
-            self.labels.select(ID, *self.observed, *(alias for alias in OWN_SIDES if alias in self.labels)),
-            [],
-            len(self.found),
+        labels = self.labels.select(
+            ID, *self.observed, *(alias for alias in OWN_SIDES if alias in self.labels)
         )
+        joined = []
+        n_found = len(self.found)
         fields = [*layout.shared, *own, *layout.optional(source), *layout.id]
         for batch in runner.watched(read(source, fields, keep=True)):
             frame = with_ids(batch, layout.id, source)
@@ -160,7 +160,8 @@ class _Join:
         outside = self.listed.filter(~pl.col(ID).is_in(self.found.implode()))
         for index, part in enumerate(self.label_files):
             source = part.source
-            rows, lost = self.listed.filter(pl.col(FILE) == index), outside.filter(pl.col(FILE) == index)
+            rows = self.listed.filter(pl.col(FILE) == index)
+            lost = outside.filter(pl.col(FILE) == index)
             if len(lost) == len(rows) and _is_complete(layout, part) and not (pool and is_sheet(source)):
                 beside.append(part)
                 own_layout = layout if layout.optional(source) else replace(layout, probability=None)
@@ -278,10 +279,8 @@ class _Joined(Source):
 
 def _with_chances(frame: pl.DataFrame, layout: Layout, recorded: pl.DataFrame) -> pl.DataFrame:
     """Labeled rows, with the probability and round that are `recorded` for their `ID`, or else their own."""
-    frame, is_recorded = (
-        as_pilot(frame) if layout.has_sheets else frame,
-        pl.col(ID).is_in(recorded[ID].implode()),
-    )
+    frame = as_pilot(frame) if layout.has_sheets else frame
+    is_recorded = pl.col(ID).is_in(recorded[ID].implode())
     return frame.with_columns(
         pl.when(is_recorded)
         .then(

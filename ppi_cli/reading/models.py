@@ -55,7 +55,8 @@ def score_verdicts(columns: Columns, sources: Sequence[Source]) -> None:
         {side.lower(), side.lower().replace("_", " "), side.lower().rpartition("_")[2], place}
         for side, place in zip(columns.sides, ("first", "second"), strict=True)
     ]
-    side_words, players = set.union(*of_sides), {*leading_values(sources, side) for side in columns.sides}
+    side_words = set.union(*of_sides)
+    players = {*leading_values(sources, side) for side in columns.sides}
     for name in (columns.label, *columns.predictions):
         seen = leading_values(sources, name)
         if (
@@ -120,7 +121,8 @@ def with_sides_in_order(labels: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 def with_sides_of_pool(rows: pl.DataFrame, layout: Layout, source: Source) -> pl.DataFrame:
     if OWN_SIDES[0] not in rows:
         return rows
-    (first, second), label = (canonical(rows[side.alias]) for side in layout.sides), rows[layout.label.alias]
+    (first, second) = (canonical(rows[side.alias]) for side in layout.sides)
+    label = rows[layout.label.alias]
     is_kept, is_swapped = (
         ((rows[OWN_SIDES[0]] == a) & (rows[OWN_SIDES[1]] == b)).fill_null(True)
         for a, b in ((first, second), (second, first))

@@ -76,10 +76,8 @@ class Pilot:
         # Rows without a prediction are the last bin.
         bins = np.full(len(prediction), (known_bins := _bins(known)).max() + 1)
         bins[is_known] = known_bins
-        centres, (spreads, binned) = (
-            np.bincount(known_bins, known) / np.bincount(known_bins),
-            self._by_group(squares, bins),
-        )
+        centres = np.bincount(known_bins, known) / np.bincount(known_bins)
+        (spreads, binned) = self._by_group(squares, bins)
         worst = spreads[-1] if not is_known.all() else spreads.max()
         curves: list[Curve] = [
             lambda f: np.where(np.isnan(f), worst, np.interp(f, centres, spreads[: len(centres)]))

@@ -46,10 +46,8 @@ def take_sample(files: Files, request: SampleRequest) -> Sheet:
         scheme, counts = Scheme.STRATIFIED, frame.stratum_counts()
         draw = schemes.draw_stratified(frame.unit_strata, counts, _stratum_sizes(frame, pilot, request), rng)
     elif has_target and _is_targeted(pool, request):
-        scheme, draw = (
-            Scheme.TARGETED,
-            schemes.draw_targeted(frame.unit_errors, targeting.floor, request.n or 0, rng),
-        )
+        scheme = Scheme.TARGETED
+        draw = schemes.draw_targeted(frame.unit_errors, targeting.floor, request.n or 0, rng)
     else:
         scheme, draw = Scheme.UNIFORM, schemes.draw_uniform(frame.n_units, request.n or 0, rng)
     chosen = fetch(pool, draw.shuffled(rng), frame.clusters)

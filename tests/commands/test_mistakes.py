@@ -44,10 +44,8 @@ def test_a_pass_fail_judge_shows_that_samples_differ(ppi, save, command, rate):
 
 
 def test_one_rating_that_is_too_common_among_the_labels_shows(ppi, save):
-    sample, pool = (
-        np.repeat([1, 2, 3, 4, 5], [70, 70, 120, 70, 70]),
-        np.repeat([1, 2, 3, 4, 5], [850, 850, 600, 850, 850]),
-    )
+    sample = np.repeat([1, 2, 3, 4, 5], [70, 70, 120, 70, 70])
+    pool = np.repeat([1, 2, 3, 4, 5], [850, 850, 600, 850, 850])
     assert "differ in 'f'" in ppi.refusal(4, "mean", save(stacked(sample, sample + 0, pool)), *YF)
 
 

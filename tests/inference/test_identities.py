@@ -67,10 +67,8 @@ def test_a_sorted_stream_converges_to_the_fit_in_memory(ppi, save, monkeypatch, 
     ],
 )
 def test_groups_are_independent_analyses(ppi, save, command, method):
-    columns, flags = (
-        study(command, n=300) | {"g": np.array([10, 2, 1])[np.arange(2100) % 3]},
-        (*COMMANDS[command], "--method", method),
-    )
+    columns = study(command, n=300) | {"g": np.array([10, 2, 1])[np.arange(2100) % 3]}
+    flags = (*COMMANDS[command], "--method", method)
     together = ppi.estimates(*flags, save(columns), "--by", "g")
     assert list(dict.fromkeys(row["group"]["g"] for row in together)) == ["1", "2", "10"]
     apart = [

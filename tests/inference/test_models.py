@@ -203,10 +203,8 @@ def test_many_levels_are_shown_ranked(ppi, save):
 
 
 def test_a_file_of_labels_may_swap_the_sides(ppi, save):
-    rows, flags = (
-        PANEL.select("a", "b", "won", f=pl.col("won") + pl.col("z") / 9).with_row_index("id"),
-        ("--sides", "a,b", "-y", "won", "-p", "f"),
-    )
+    rows = PANEL.select("a", "b", "won", f=pl.col("won") + pl.col("z") / 9).with_row_index("id")
+    flags = ("--sides", "a,b", "-y", "won", "-p", "f")
     labels = pl.concat(
         [rows[:99]["id", "a", "b", "won"], rows[99:200].select("id", a="b", b="a", won=1 - pl.col("won"))]
     )

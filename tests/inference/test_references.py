@@ -58,10 +58,8 @@ def test_lambda_zero_is_the_robust_fit_to_the_labels_and_predictions_only_the_fi
 
 def test_published_least_squares_adds_two_fits(ppi, save):
     labeled, pool = split(columns := study())
-    imputed, rectifier = (
-        fitted("ols", pool, 0.7 * pool["f"]),
-        fitted("ols", labeled, labeled["y"] - 0.7 * labeled["f"]),
-    )
+    imputed = fitted("ols", pool, 0.7 * pool["f"])
+    rectifier = fitted("ols", labeled, labeled["y"] - 0.7 * labeled["f"])
     rows = regress(ppi, save(columns), "ols", "--method", "ppi", "--lambda", 0.7)
     assert_allclose(
         numbers(rows, ("estimate", "std_error")).T,
@@ -149,11 +147,9 @@ def by_the_manual(y, f, is_share):
     gap = on_labeled - on_all
     spread = max(gap @ gap, 0.75 * on_all @ on_all * (total / n - 1))
     slope = own @ gap / spread
-    estimate, u, leverage = (
-        y.mean() - slope * (f[:n].mean() - f.mean()),
-        own - slope * gap,
-        gap[:n] ** 2 / spread,
-    )
+    estimate = y.mean() - slope * (f[:n].mean() - f.mean())
+    u = own - slope * gap
+    leverage = gap[:n] ** 2 / spread
     noise = min(np.sum((own - slope * on_labeled) ** 2) / (u[:n] @ u[:n]), 1)
     u[:n] *= np.sqrt(1 + noise * leverage / (1 - leverage))
     trust = 1 / (1 + (3 / (n - 2)) ** 2)

@@ -59,10 +59,8 @@ def test_of_several_predictions_the_table_names_the_one_that_it_trusts(ppi, mean
 
 
 def test_too_large_a_plot_is_refused_before_the_pool_is_read(ppi, save, tmp_path):
-    labeled, broken = (
-        save(study(n=200, n_unlabeled=0) | {"g": ROW[:200] % 61}),
-        save("f,g\n" + "1,1\n" * 9000 + "x,1\n", "pool.csv"),
-    )
+    labeled = save(study(n=200, n_unlabeled=0) | {"g": ROW[:200] % 61})
+    broken = save("f,g\n" + "1,1\n" * 9000 + "x,1\n", "pool.csv")
     assert "at most 60" in ppi.refusal(
         2, "mean", labeled, broken, *YF, "--by", "g", "--plot", tmp_path / "a.png"
     )

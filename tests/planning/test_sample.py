@@ -45,10 +45,8 @@ def test_the_sheet_has_the_rows_an_empty_label_and_their_chances(sheet, save, po
     assert drawn.columns == [*pool.columns, "human", "ppi_label_prob", "ppi_round"]
     assert len(drawn.join(pool, on=pool.columns).unique()) == 50 == drawn["human"].null_count()
     assert not drawn["item"].is_sorted()
-    chance, errors = (
-        drawn["ppi_label_prob"].to_numpy(),
-        np.sqrt(drawn["f"] * (1 - drawn["f"]) + 0.04).to_numpy(),
-    )
+    chance = drawn["ppi_label_prob"].to_numpy()
+    errors = np.sqrt(drawn["f"] * (1 - drawn["f"]) + 0.04).to_numpy()
     assert chance.min() == pytest.approx(0.85 * 50 / ROWS, rel=0.005)
     assert np.ptp((chance / errors)[chance > chance.min()]) < 1e-12
 

@@ -88,7 +88,8 @@ class Accuracy(Estimand):
         assert isinstance(result, AccuracyResult)
         answer.details = {"labels_saved": []} | ({} if result.confusion is None else {"confusion": []})
         for cell in np.flatnonzero(~analysis.refused).tolist():
-            group, saving = analysis.group(analysis.data.cells[cell]), plain_numbers(result.saving[cell])
+            group = analysis.group(analysis.data.cells[cell])
+            saving = plain_numbers(result.saving[cell])
             answer.details["labels_saved"].append({"group": group, "share": saving})
             if analysis.request.part and saving is not None:
                 sentence = f"as a prediction it would save up to {100 * saving:.0f} of every 100 labels."

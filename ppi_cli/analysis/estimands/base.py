@@ -242,12 +242,8 @@ class Estimand(ABC):
 
     def answer(self, analysis: Analysis) -> Answer:
         """A row for each group and term."""
-        data, study, result, statement = (
-            analysis.data,
-            analysis.study,
-            analysis.result,
-            analysis.request.statement,
-        )
+        data, study, result = analysis.data, analysis.study, analysis.result
+        statement = analysis.request.statement
         terms, order = self.terms(data.labeled), self.printed_order(data)
         present = np.broadcast_to(result.present, (len(data.cells), len(terms)))
         estimable = present & ~analysis.refused[:, None] & np.isin(np.arange(len(terms)), order)
@@ -341,10 +337,8 @@ def in_order(key: Sequence[str]) -> list[Any]:
 
 def by_term(values: Mapping[str, float], terms: Sequence[str], flag: str) -> Floats:
     """A value for every term, in the order of the terms."""
-    unknown, missing = (
-        [name for name in values if name not in terms],
-        [term for term in terms if term not in values],
-    )
+    unknown = [name for name in values if name not in terms]
+    missing = [term for term in terms if term not in values]
     refuse_if(unknown, f"{flag}: there is no term {listed(unknown)}. The terms are {listed(terms)}.")
     refuse_if(missing, f"{flag} needs a value for every term, and has none for {listed(missing)}.")
     return np.array([values[term] for term in terms])

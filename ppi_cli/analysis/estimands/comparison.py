@@ -90,12 +90,8 @@ class Comparison(Average):
 
     def answer(self, analysis: Analysis) -> Answer:
         """A row for each group and pair of levels. Those with no labeled row take their places too."""
-        data, study, result, unlabeled = (
-            analysis.data,
-            analysis.study,
-            analysis.result,
-            analysis.data.unlabeled_cells(),
-        )
+        data, study, result = analysis.data, analysis.study, analysis.result
+        unlabeled = analysis.data.unlabeled_cells()
         assert isinstance(result, RivalsResult)
         keys, levels, pairing = self._arranged([*data.cells, *unlabeled])
         fitted = Pairing(pairing.group[: len(data.cells)], pairing.level[: len(data.cells)])
@@ -110,10 +106,8 @@ class Comparison(Average):
             if result.predictions_only is None
             else result.predictions_only
         )
-        estimable, predicted = (
-            np.isfinite(rivals.estimate[:, a] - rivals.estimate[:, b]),
-            table(trusting[:, 0]),
-        )
+        estimable = np.isfinite(rivals.estimate[:, a] - rivals.estimate[:, b])
+        predicted = table(trusting[:, 0])
         counts = (
             table(study.n_labeled).astype(int),
             table(study.n_unlabeled, list(unlabeled.values())).astype(int),
@@ -129,10 +123,8 @@ class Comparison(Average):
             family=family,
             unlabeled_share=safe_divide(n_unlabeled, n_labeled + n_unlabeled),
         )
-        groups, exists = (
-            [analysis.group(key) for key in keys],
-            pairing.by_level(np.ones(len(pairing.group))) > 0,
-        )
+        groups = [analysis.group(key) for key in keys]
+        exists = pairing.by_level(np.ones(len(pairing.group))) > 0
         rows = estimates.rows(groups, self._names(levels), n_labeled, n_unlabeled)
         # A group without the baseline, or with one level, still gets its null rows.
         shown = exists[:, a] & exists[:, b]
@@ -158,10 +150,8 @@ class Comparison(Average):
             rank_entries(groups, levels, rivals.estimate, ranks, exists, self.best is Best.LOWEST)
         )
         if self.shows_ranks:
-            answer.title, answer.quantity = (
-                f"Mean of {data.columns.label} for each {self.term_heading(data)}, ranked",
-                f"mean of {data.columns.label}",
-            )
+            answer.title = f"Mean of {data.columns.label} for each {self.term_heading(data)}, ranked"
+            answer.quantity = f"mean of {data.columns.label}"
             answer.standings = _standings(analysis, answer.details["ranks"])
             answer.notes.append("The differences between them are in --format json and csv.")
         if self.best:
@@ -170,10 +160,8 @@ class Comparison(Average):
 
     def _arranged(self, cells: Sequence[Key]) -> tuple[list[Key], list[str], Pairing]:
         """The sorted groups and levels, and each cell's place among them."""
-        groups, levels = (
-            sorted({key[:-1] for key in cells}, key=in_order),
-            sorted({key[-1] for key in cells}, key=by_value),
-        )
+        groups = sorted({key[:-1] for key in cells}, key=in_order)
+        levels = sorted({key[-1] for key in cells}, key=by_value)
         refuse_if(
             len(levels) > MAX_COMPARED or len(groups) * len(levels) ** 2 > MAX_SUMMARY_NUMBERS,
             f"--between {self.between} has {len(levels):,} levels in {len(groups):,} groups; "
@@ -212,7 +200,8 @@ class Comparison(Average):
         groups: list[dict[str, str]],
         levels: list[str],
     ) -> None:
-        is_highest, answer.details["best"] = self.best is Best.HIGHEST, []
+        is_highest = self.best is Best.HIGHEST
+        answer.details["best"] = []
         possible = rivals.best(analysis.request.statement.alpha, analysis.look, is_highest) & exists
         ranking = np.argsort(-rivals.estimate if is_highest else rivals.estimate, axis=1, kind="stable")
         smallest_error = min((row.std_error for row in answer.estimates if row.std_error), default=0.01)
@@ -232,10 +221,8 @@ class Comparison(Average):
 def _standings(analysis: Analysis, ranks: list[dict[str, Any]]) -> list[Estimate]:
     """Each level's own mean and interval, in the order of the ranks."""
     study, asked, cells = analysis.study, analysis.request.statement, analysis.data.cells
-    statement, estimable = (
-        Statement(alpha=asked.alpha, sequential=asked.sequential),
-        ~analysis.refused[:, None],
-    )
+    statement = Statement(alpha=asked.alpha, sequential=asked.sequential)
+    estimable = ~analysis.refused[:, None]
     means = Estimates.of(analysis.result, statement, study, estimable, None, study.unlabeled_share[:, None])
     rows = means.rows(
         list(map(analysis.group, cells)), [""], study.n_labeled[:, None], study.n_unlabeled[:, None]

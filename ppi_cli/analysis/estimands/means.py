@@ -150,10 +150,8 @@ class ClassShares(Average):
     def extend(self, answer: Answer, analysis: Analysis, estimates: Estimates) -> None:
         assert isinstance(analysis.result, RivalsResult)
         classes = np.array(analysis.data.labeled.outcomes[0].classes, dtype=object)
-        possible, answer.details["most_common"] = (
-            analysis.result.rivals.best(analysis.request.statement.alpha, analysis.look),
-            [],
-        )
+        possible = analysis.result.rivals.best(analysis.request.statement.alpha, analysis.look)
+        answer.details["most_common"] = []
         for cell in np.flatnonzero(~analysis.refused).tolist():
             group, names = analysis.group(analysis.data.cells[cell]), classes[possible[cell]].tolist()
             answer.details["most_common"].append({"group": group, "classes": names})

@@ -112,10 +112,8 @@ class Regression(Estimand):
 
     def conflicts(self, request: Request) -> Iterator[str]:
         yield from super().conflicts(request)
-        covariates, nulls = (
-            request.columns.covariates,
-            [request.statement.null, *(self.joint_null or {}).values()],
-        )
+        covariates = request.columns.covariates
+        nulls = [request.statement.null, *(self.joint_null or {}).values()]
         columns = request.columns
         if columns.no_intercept and not covariates:
             yield "The model has no terms. Give covariates with -x, or leave out --no-intercept."
@@ -172,7 +170,8 @@ class Regression(Estimand):
             if self.exponentiate
             else "coefficient"
         )
-        answer.details["covariance"], is_shown = [], ~np.isnan(estimates.std_error)
+        answer.details["covariance"] = []
+        is_shown = ~np.isnan(estimates.std_error)
         for cell in np.flatnonzero(~analysis.refused).tolist():
             group, kept = analysis.group(data.cells[cell]), order[is_shown[cell, order]]
             matrix = plain_numbers(result.covariance[cell, kept[:, None], kept])

@@ -73,11 +73,9 @@ class RectifiedMeans:
     def of(cls, study: Study, outcomes: Floats, predictions: Floats, pool: Moments) -> Self:
         """`pool` has the moments of a column of ones and the predictions."""
         cells, count = study.cells, pool.count[:, None]
-        y, f, pool_mean = (
-            cells.centred(outcomes),
-            cells.centred(predictions),
-            safe_divide(pool.sums[:, 1:], count),
-        )
+        y = cells.centred(outcomes)
+        f = cells.centred(predictions)
+        pool_mean = safe_divide(pool.sums[:, 1:], count)
         spreads = Spreads(
             n=cells.sizes[:, None],
             n_unlabeled=count,

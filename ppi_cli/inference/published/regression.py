@@ -157,11 +157,9 @@ class _Published:
 
         Least squares is linear in its outcome, so the estimate at any λ is the first plus λ times the second.
         """
-        problem, prediction, hessian = (
-            self.fitter.labeled,
-            self.study.labeled.rows.predictions[0],
-            on_all.pool.hessian[:, 0],
-        )
+        problem = self.fitter.labeled
+        prediction = self.study.labeled.rows.predictions[0]
+        hessian = on_all.pool.hessian[:, 0]
         wanted = ~self.study.diagnostics.refused
         on_labeled = fit_rows(
             self.fitter.model, replace(problem, outcome=prediction), wanted, Adjustment.NONE
@@ -204,20 +202,16 @@ def published_regression_estimator(
     problem = Problem.of(labeled, terms(labeled.rows))
     present = terms.identified(sample, problem.design)
     refuse_constant_labels(sample, model)
-    on_labels, fitter = (
-        fit_labels(sample, model, terms, problem).coefficients,
-        PoolFitter(sample, model, terms, problem),
-    )
+    on_labels = fit_labels(sample, model, terms, problem).coefficients
+    fitter = PoolFitter(sample, model, terms, problem)
     # The model itself is fitted to the predictions, never least squares in its place.
     linear = np.zeros((sample.cells.size, 1), dtype=bool)
     start = fitter.start(on_labels[:, None], linear, ~linear)
 
     def conclude(study: Study, first_pass: Scores) -> Result:
         study.refuse_unlabeled_levels(list(terms.names), present, diagonal(first_pass.hessian[:, 0]) > 0)
-        on_all, published = (
-            fitter.fit(study.pool, start, linear, ~linear, first_pass),
-            _Published(study, fitter, on_labels),
-        )
+        on_all = fitter.fit(study.pool, start, linear, ~linear, first_pass)
+        published = _Published(study, fitter, on_labels)
         fits = published.two_fits(on_all.last.extra, present) if model.is_linear else None
 
         def solved(weight: Floats, known: _Scored | None = None) -> _Fit:

@@ -215,10 +215,8 @@ def absorbing_estimator(sample: Sample) -> Estimator[Any]:
         within = (whole := columns(labeled.rows)) - between
         study.diagnostics.refuse("no-convergence", cells.any(np.isnan(within).any(axis=1)))
         is_left = cells.inner(within, within) > ABSORBED * (squares := cells.inner(whole, whole))
-        within, centring = (
-            within * cells.spread(is_left),
-            replace(centring, is_left=1.0 * study.by_cell.spread(is_left)),
-        )
+        within = within * cells.spread(is_left)
+        centring = replace(centring, is_left=1.0 * study.by_cell.spread(is_left))
         # The main effects of a*b are left out without a word, as in a difference in differences.
         interacted = {*factors for factors in labeled.names.interactions}
         covariates = [
@@ -268,7 +266,9 @@ def _with_lost_freedom(
 
     So the variance that would remain if every row were labeled is divided by 1 − h.
     """
-    rows, (_, weight, cluster), cells = study.labeled.rows, sums.levels.totals[:3], study.cells
+    rows = study.labeled.rows
+    (_, weight, cluster) = sums.levels.totals[:3]
+    cells = study.cells
     is_nested = np.isclose((cluster / weight)[levels], _cluster_number(rows), rtol=0, atol=1e-9) & (
         rows.cluster is not None
     )

@@ -18,12 +18,7 @@ from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.predictors import feature_moments
 from ppi_cli.inference.regression.influence import Influence
 from ppi_cli.inference.regression.models import OLS, Model, Terms, is_collinear
-from ppi_cli.inference.regression.newton import (
-    Adjustment,
-    Problem,
-    Solution,
-    fit_rows,
-)
+from ppi_cli.inference.regression.newton import Adjustment, Problem, Solution, fit_rows
 from ppi_cli.inference.regression.predicted import Pass, PoolFitter, Scores
 from ppi_cli.inference.rows import Rows
 from ppi_cli.inference.study import Sample, Study
@@ -99,7 +94,8 @@ class _OnLabeled:
 
     @classmethod
     def of(cls, fitter: PoolFitter) -> Self:
-        sample, design, (lowest, highest) = fitter.sample, fitter.labeled.design, fitter.model.support
+        sample, design = fitter.sample, fitter.labeled.design
+        (lowest, highest) = fitter.model.support
         cells, predictions = sample.cells, sample.labeled.rows.predictions
         linear = np.column_stack([cells.any((each < lowest) | (each > highest)) for each in predictions])
         # Whether a prediction is missing follows no such model.
@@ -118,20 +114,18 @@ class _OnLabeled:
 
     def fitted(self, weight: Floats, wanted: Mask, resume: bool = False) -> tuple[Self, Mask]:
         """With the wanted fits made anew, and which of those converged."""
-        coefficients, converged, rows = self.coefficients.copy(), np.zeros_like(wanted), self.fitter.labeled
+        coefficients = self.coefficients.copy()
+        converged = np.zeros_like(wanted)
+        rows = self.fitter.labeled
         adjustment = Adjustment.NONE if self.fitter.sample.design.is_plain else Adjustment.SCALED
         for index, values in enumerate(self.fitter.sample.labeled.rows.predictions):
             for model, own in ((self.fitter.model, ~self.linear[:, index]), (OLS, self.linear[:, index])):
                 if np.any(cells := own & wanted[:, index]):
-                    problem, start = (
-                        replace(rows, outcome=values).weighted(weight),
-                        coefficients[:, index],
-                    )
+                    problem = replace(rows, outcome=values).weighted(weight)
+                    start = coefficients[:, index]
                     found = fit_rows(model, problem, cells, adjustment, start if resume else None)
-                    coefficients[cells, index], converged[cells, index] = (
-                        found.coefficients[cells],
-                        found.converged[cells],
-                    )
+                    coefficients[cells, index] = found.coefficients[cells]
+                    converged[cells, index] = found.converged[cells]
         return replace(self, coefficients=coefficients), converged
 
 

@@ -61,10 +61,8 @@ def regression_estimator(
 
     def conclude(study: Study, first_pass: Any) -> Result:
         power = 0.0 if study.design.is_plain else model.leverage_power
-        helper, weighted = (
-            fits.helper(study, first_pass, present, power),
-            problem.weighted(study.inclusion.weight),
-        )
+        helper = fits.helper(study, first_pass, present, power)
+        weighted = problem.weighted(study.inclusion.weight)
         coefficients, converged, _ = fit_labels(study, model, terms, weighted)
         study.diagnostics.refuse("no-convergence", ~converged)
         if report:
@@ -155,7 +153,8 @@ class _Fit:
                 auxiliaries=self.helper.auxiliaries(jacobian),
             )
         )
-        by_unit[:, terms], squares = estimates.corrected.influence, sensitivity**2
+        by_unit[:, terms] = estimates.corrected.influence
+        squares = sensitivity**2
         # Each row's part of the information on each term.
         information = squares * (own.slope / own.problem.weight)[:, None]
         n_units, counted = np.maximum(estimates.corrected.n_units, 1), study.units.effective_number

@@ -30,10 +30,8 @@ MAX_BATCH_BYTES = 32 * 2**20
 PROBE, ID_ALIAS = "probe", "id"
 LABEL = "label"
 # How an expression asks whether a value is missing, and how it fills one in.
-TESTS_FOR_GAPS, FILLS_GAPS = (
-    r"\bis\s+(?:not\s+)?(?:null|distinct)\b",
-    r"\b(?:coalesce|ifnull|greatest|least)\b",
-)
+TESTS_FOR_GAPS = r"\bis\s+(?:not\s+)?(?:null|distinct)\b"
+FILLS_GAPS = r"\b(?:coalesce|ifnull|greatest|least)\b"
 
 
 def read(
@@ -79,7 +77,8 @@ class _Converter:
     """From a source's cells, by position, to the values of fields, which may be derived."""
 
     def __init__(self, source: Source, fields: Sequence[Field]) -> None:
-        self.source, derived = source, source.shaping.derived
+        self.source = source
+        derived = source.shaping.derived
         self.columns = {
             each.alias: derived.get(folded(each.column)) or source.require(each.column) for each in fields
         }
@@ -217,10 +216,8 @@ def _without_repeats(source: Source, fields: Sequence[Field], only_with: str | N
     """The rows of an id may lie anywhere in the file, so all are held."""
     assert source.shaping.combine
     ids = [Field(f"{ID_ALIAS} {at}", name, Kind.KEY) for at, name in enumerate(source.shaping.repeated_id)]
-    rows, keys = (
-        pl.concat(read(source.reshaped(repeated_id=()), [*fields, *ids])),
-        [each.alias for each in ids],
-    )
+    rows = pl.concat(read(source.reshaped(repeated_id=()), [*fields, *ids]))
+    keys = [each.alias for each in ids]
     rows = rows.with_columns(canonical(rows[key]) for key in keys)
     found = combined_rows(
         rows, keys, fields, source.shaping.combine, lambda tied: source.locate(tied[ROW][0])

@@ -23,10 +23,8 @@ from ppi_cli.reading.formats.text import decompressed, first_bytes
 # Where the rows are in Inspect's JSON logs, and in promptfoo's results.
 KNOWN_RECORDS = ("samples", "results.results")
 # The members of an Inspect archive that are rows, and those that every one has.
-SAMPLE_MEMBER, LOG_MEMBERS = (
-    re.compile(r"samples/.*\.json", re.DOTALL),
-    {"header.json", "_journal/start.json"},
-)
+SAMPLE_MEMBER = re.compile(r"samples/.*\.json", re.DOTALL)
+LOG_MEMBERS = {"header.json", "_journal/start.json"}
 ARROW_FILE, ARROW_STREAM = b"ARROW1", b"\xff\xff\xff\xff"
 # The first bytes of each statistical package's files, and the end of the name of its reader.
 PACKAGES = {

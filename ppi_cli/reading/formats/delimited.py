@@ -15,15 +15,7 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.reading.formats.margins import TYPICAL_ROWS, footer_of, may_be_footer
 from ppi_cli.reading.formats.records import Positions, Records, measure
-from ppi_cli.reading.formats.source import (
-    ROW,
-    File,
-    ReadOptions,
-    RowError,
-    Selection,
-    Source,
-    column_names,
-)
+from ppi_cli.reading.formats.source import ROW, File, ReadOptions, RowError, Selection, Source, column_names
 from ppi_cli.reading.formats.text import HEAD_BYTES, Parsed, blocks, check_text, parse_in_order
 from ppi_cli.reading.formats.values import AMBIGUOUS_COMMA, COMMA_DECIMAL
 

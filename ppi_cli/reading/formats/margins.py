@@ -92,7 +92,8 @@ class _Tail:
     def add(self, values: NDArray[np.float64]) -> None:
         values = np.concatenate((self.values, values))
         values[np.isnan(values)] = 0
-        above, self.values = values[:-FOOTER_ROWS], values[-FOOTER_ROWS:].copy()
+        above = values[:-FOOTER_ROWS]
+        self.values = values[-FOOTER_ROWS:].copy()
         with np.errstate(all="ignore"):
             self.sum += float(above.sum())
         self.largest = float(max(above.max(initial=self.largest), -above.min(initial=0)))

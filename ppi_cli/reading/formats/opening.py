@@ -146,10 +146,8 @@ def _format_of(file: File, has_records: bool) -> Format:
         return open_parquet if start.startswith(PARQUET_MAGIC) else open_arrow
     if any(magic.match(start) for magic in PACKAGES):
         return open_statistical
-    suffix, text = (
-        Path(COMPRESSED.sub("", file.name)).suffix.lower(),
-        start.removeprefix(codecs.BOM_UTF8).lstrip(),
-    )
+    suffix = Path(COMPRESSED.sub("", file.name)).suffix.lower()
+    text = start.removeprefix(codecs.BOM_UTF8).lstrip()
     found = FORMATS_BY_SUFFIX.get(
         suffix, open_json_lines if re.match(rb"\{|\[\s*\{", text) else open_delimited
     )

@@ -83,7 +83,8 @@ class ParquetSource(Source):
         if sum(groups) < step:
             return
         scan.collect_schema()  # so that the footer is not parsed again for every slice
-        start, stop = self.offset + step, _n_rows(scan) if self.length is None else self.offset + self.length
+        start = self.offset + step
+        stop = _n_rows(scan) if self.length is None else self.offset + self.length
         # A slice that cuts a row group decodes part of it twice.
         step = round(step / max(groups)) * max(groups)
         edges = [start, *range((start // step + 1) * step, stop, step), stop] if start < stop else []

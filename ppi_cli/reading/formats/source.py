@@ -283,7 +283,8 @@ class Source(ABC):
                     f"if that is the header, pass --skip-rows {row - 1}."
                 )
         names = tuple(dict.fromkeys((*self.columns, *self.leaves, *self.shaping.derived)))
-        near, likely = nearest(name, names), self._likely_columns() if len(names) > LISTED_COLUMNS else ()
+        near = nearest(name, names)
+        likely = self._likely_columns() if len(names) > LISTED_COLUMNS else ()
         suggestion = f"Did you mean {quoted(near)}? " if near else ""
         listed = ", ".join(map(quoted, (likely or names)[:LISTED_COLUMNS])) or "none"
         rest = len(names) - len((likely or names)[:LISTED_COLUMNS])

@@ -72,10 +72,8 @@ class WorkbookSource(Source):
         for position in sorted(self.faults.keys() & selection.positions):
             row, problem = self.faults[position]
             raise InputError(f"{self.locate(row)}, column {quoted(self.header[position])}: {problem}")
-        filled, rows = (
-            _filled_rows(self.rows.drop(ROW)),
-            self.rows.select(ROW, *map(str, selection.positions)),
-        )
+        filled = _filled_rows(self.rows.drop(ROW))
+        rows = self.rows.select(ROW, *map(str, selection.positions))
         self.cut_last_rows = self.has_notes and self.keeps_empty_rows
         if len(filled) and len(filled) <= filled[-1] and self.keeps_empty_rows:
             # As in the sheet's export to CSV.

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import models
 from benchmarks import populations as kinds
-from benchmarks.designs import PLAIN, simulate
+from benchmarks.designs import PLAIN, hide_labels, simulate
 from benchmarks.populations import Population
 from ppi_cli.analysis.estimands.base import Estimand
 from ppi_cli.analysis.estimands.comparison import Comparison
@@ -19,7 +19,7 @@ from ppi_cli.inference.design import Design
 from ppi_cli.inference.rows import Labeled, Names, Outcome, Rows
 from ppi_cli.inference.segments import Segments
 from ppi_cli.inference.study import fit
-from ppi_cli.planning.trials import Trials, fit_studies, hide_labels
+from ppi_cli.planning.trials import Trials, fit_studies
 from ppi_cli.request import Method, Statement
 
 Rng = np.random.Generator

@@ -10,7 +10,6 @@ from benchmarks.populations import Draw, Population
 from ppi_cli.inference.arrays import Array, Floats, Ints, Mask
 from ppi_cli.inference.rows import HeldPool, Labeled, Names, Outcome, Rows
 from ppi_cli.inference.segments import Segments
-from ppi_cli.planning.trials import hide_labels
 
 Rng = np.random.Generator
 # Rows to a cluster, and the correlation of rows within one.
@@ -175,3 +174,11 @@ def _labeling(draw: Draw, design: Design, cluster: Ints, n: int, rng: Rng) -> tu
     by_unit = rng.random(guide.shape) < chance, unit_stratum.astype(int), chance
     is_labeled, stratum, chance = (np.repeat(values, size, axis=1) for values in by_unit)
     return is_labeled, stratum, chance
+
+
+def hide_labels(everyone: Labeled, is_labeled: Mask) -> tuple[Labeled, HeldPool]:
+    """Split fully labeled rows; every stratum must keep a label."""
+    strata = everyone.rows.strata
+    n_labeled = strata.sum(is_labeled)
+    labeled = everyone.take(is_labeled, Segments.of_counts(n_labeled), everyone.strata_of_cells)
+    return labeled, HeldPool(everyone.rows.take(~is_labeled, Segments.of_counts(strata.sizes - n_labeled)))

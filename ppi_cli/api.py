@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ppi_cli import options as declared
-from ppi_cli.options import Data, parsed
+from ppi_cli import plan_options
+from ppi_cli.destination import Destination
+from ppi_cli.options import Data
 from ppi_cli.output.deliver import check_destinations, deliver, deliver_sheet
+from ppi_cli.parsing import parsed
 from ppi_cli.plans import Goal, Guess, Market, Redrawing, SampleRequest, Scheme
 from ppi_cli.report import BacktestReport, EstimateReport, PlanReport, Report, Sheet
-from ppi_cli.request import Destination, Inputs, Method, Statement, build, refuse_if
+from ppi_cli.request import Inputs, Method, Statement, build, refuse_if
 from ppi_cli.startup import load_beside_reading
 lazy from ppi_cli.analysis.estimands import requests_for
 lazy from ppi_cli.analysis.estimands.base import Request
@@ -22,7 +25,7 @@ lazy from ppi_cli.analysis.run import analyse
 lazy from ppi_cli.planning.allocate import plan_from_guess, plan_from_pilot
 lazy from ppi_cli.planning.backtest import run_backtest
 lazy from ppi_cli.planning.pilot import pilot_request, read_pilot
-lazy from ppi_cli.reading.dataset import Files, open_files
+lazy from ppi_cli.reading.files import Files, open_files
 lazy from ppi_cli.sampling.run import take_sample
 
 
@@ -105,14 +108,14 @@ def accuracy(*data: Data, **options: Unpack[declared.AccuracyOptions]) -> Estima
     return _estimate("accuracy", data, parsed(declared.AccuracyOptions, options))
 
 
-def sample(*data: Data, **options: Unpack[declared.SampleOptions]) -> Sheet:
+def sample(*data: Data, **options: Unpack[plan_options.SampleOptions]) -> Sheet:
     """Which rows should be labeled? Writes a sheet of them, with the chance that each had.
 
     After the pool, give any earlier sheets and labels: they are left out, and show where errors are large.
 
     Example: ppi sample preds.parquet -p judge -y human --id item -n 300 -o to_label.csv
     """
-    values = parsed(declared.SampleOptions, options)
+    values = parsed(plan_options.SampleOptions, options)
     pilot = values.get("pilot", ())
     scheme = Scheme.STRATIFIED if "strata" in values else Scheme.TARGETED if pilot else None
     request = build(SampleRequest, {"scheme": scheme, "has_pilot": bool(pilot)} | values)
@@ -127,12 +130,12 @@ def sample(*data: Data, **options: Unpack[declared.SampleOptions]) -> Sheet:
     return sheet
 
 
-def allocate(*data: Data, **options: Unpack[declared.AllocateOptions]) -> PlanReport:
+def allocate(*data: Data, **options: Unpack[plan_options.AllocateOptions]) -> PlanReport:
     """How many labels, and how many predictions, should I buy? The files are a pilot.
 
     Example: ppi allocate pilot.csv -y human -p judge --budget 500 --label-cost 2 --unlabeled-cost 0.01
     """
-    values = parsed(declared.AllocateOptions, options)
+    values = parsed(plan_options.AllocateOptions, options)
     statement = build(Statement, values)
     market = build(Market, values)
     destination = build(Destination, values)
@@ -141,7 +144,7 @@ def allocate(*data: Data, **options: Unpack[declared.AllocateOptions]) -> PlanRe
         method not in (Method.AUTO, Method.PPI, Method.TUNED),
         f"allocate has no --method {method}. It has auto, ppi, ppi++.",
     )
-    unusable = declared.Guessing if data else declared.Piloting
+    unusable = plan_options.Guessing if data else plan_options.Piloting
     refuse_if(
         not data and "correlation" not in values, "Give a pilot FILE with -y and -p, or else --correlation."
     )
@@ -163,12 +166,12 @@ def allocate(*data: Data, **options: Unpack[declared.AllocateOptions]) -> PlanRe
     )
 
 
-def backtest(*data: Data, **options: Unpack[declared.BacktestOptions]) -> BacktestReport:
+def backtest(*data: Data, **options: Unpack[plan_options.BacktestOptions]) -> BacktestReport:
     """Do the intervals cover on my data, and how many labels do they save? Every row needs a label.
 
     Example: ppi backtest gold.csv -y human -p judge -n 50,100,200
     """
-    values = parsed(declared.BacktestOptions, options)
+    values = parsed(plan_options.BacktestOptions, options)
     redrawing, destination = build(Redrawing, values), build(Destination, values)
 
     request, planned = pilot_request(values | {"labeled": data})
@@ -185,7 +188,6 @@ def _regress(model: str, data: tuple[Data, ...], values: Mapping[str, Any]) -> E
 
 def _estimate(command: str, data: tuple[Data, ...], values: Mapping[str, Any]) -> EstimateReport:
     destination = build(Destination, values)
-
     requests = requests_for(command, {**values, "files": data})
     groups = [*requests[0].part, *requests[0].columns.by, "term"]
     refuse_if(destination.pivot not in (None, *groups), f"--pivot takes one of these: {', '.join(groups)}.")
@@ -202,24 +204,8 @@ def _reported[R: Report](
     work: Callable[[Files], R], destination: Destination, request: Request, *others: Request
 ) -> R:
     """The destination is checked before the work, and written after it."""
-
     columns = request.columns
-    terms = () if request.estimand.allowed().missing_covariates else columns.covariates
-    named = (
-        *columns.id,
-        *columns.cell_keys,
-        *terms,
-        *columns.absorb,
-        columns.per,
-        columns.exposure,
-        columns.cluster,
-        columns.weight,
-        *columns.survey_strata,
-        columns.count,
-    )
-    required = tuple(
-        name for name in named if name and name not in (*columns.predicted, *columns.predictions)
-    )
+    required = columns.on_every_row(with_covariates=not request.estimand.allowed().missing_covariates)
     later = [*(each.columns.label, *each.columns.predictions) for each in others]
     later += [*own.values() for own in columns.side_by_side.systems.values()] if columns.side_by_side else []
     with open_files(request.inputs, required, tuple(later)) as files:

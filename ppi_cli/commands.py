@@ -12,8 +12,9 @@ from typer.core import TyperCommand, TyperGroup
 
 from ppi_cli import __version__, api, parsing
 from ppi_cli.errors import ClosedPipeError, GateError, InputError, PpiWarning
-from ppi_cli.options import PANELS, Option, declared
+from ppi_cli.options import PANELS
 from ppi_cli.output.text import plain
+from ppi_cli.parsing import Option, declared
 from ppi_cli.report import EstimateReport, Report, Sheet
 
 Function = Callable[..., Report | Sheet]

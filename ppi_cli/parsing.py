@@ -1,7 +1,8 @@
 """An option's value, as text from a shell or an object from Python, in the form that a request holds."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from enum import StrEnum
 from math import inf, isfinite
 from pathlib import Path
@@ -158,3 +159,38 @@ def basis(flag: str, value: Any) -> tuple[int, bool]:
     if kind != "poly" or not degree.isdecimal() or not 1 <= int(degree) <= HIGHEST_DEGREE:
         raise InputError(f"{flag} takes spline, or poly:K with K from 1 to {HIGHEST_DEGREE}, not '{value}'.")
     return int(degree), False
+
+
+@dataclass(frozen=True)
+class Option:
+    panel: str
+    # One that ends in ... may be repeated, or hold several values with commas between.
+    metavar: str
+    help: str
+    parse: Parser = text
+    short: str = ""
+
+    def flags(self, key: str) -> list[str]:
+        long = [f"--{key.rstrip('_').replace('_', '-')}"] if len(key) > 1 else []
+        return [self.short, *long] if self.short else long
+
+
+def declared(options: Any) -> dict[str, Option]:
+    return {key: annotation.__metadata__[0] for key, annotation in options.__annotations__.items()}
+
+
+def parsed(options: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that were given, each checked by itself. None stands for no value."""
+    known, values = declared(options), {}
+    for key, value in given.items():
+        if key not in known:
+            raise InputError(f"There is no option '{key}' here. The options are {', '.join(known)}.")
+        flag = known[key].flags(key)[0]
+        try:
+            if value is not None:
+                values[key] = known[key].parse(flag, value)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{flag} cannot take this {type(value).__name__}: {error}") from None
+    for key in sorted(options.__required_keys__ - values.keys()):
+        raise InputError(f"{' / '.join(known[key].flags(key))} is required.")
+    return values

@@ -51,6 +51,11 @@ class Estimate(NamedTuple):
         """A key to sort by."""
         return inf if self.estimate is None else -self.estimate
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Infinite where there is none."""
+        return -inf if self.ci_low is None else self.ci_low, inf if self.ci_high is None else self.ci_high
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
@@ -72,12 +77,10 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON."""
-
         return json_document(self)
 
     def to_polars(self) -> pl.DataFrame:
         """The rows of the CSV, with text as it is."""
-
         header, rows = csv_rows(self)
         frame = pl.DataFrame(list(rows), schema=header, orient="row", infer_schema_length=None)
         return frame.cast({pl.Null: pl.Float64})
@@ -94,6 +97,8 @@ class Gate(NamedTuple):
     fail_over: float | None
     # If it is undecided: about how many would settle it, where some number would.
     more_labels: int | None = None
+    # The places among the estimates of those that do not clear the bars.
+    misses: frozenset[int] = frozenset()
     # Unless it passes: the first estimate that does not clear its bar, and then any advice.
     reason: str = ""
 
@@ -140,6 +145,9 @@ class EstimateReport(Report):
     term_heading: str = "term"
     quantity: str = "estimate"
     shows_errors: bool = False
+    # The terms measure different things in one unit; or they are players, each with its ranks.
+    has_metrics: bool = False
+    is_leaderboard: bool = False
     # The group column, or "term", that a table spreads across the page.
     pivot: str | None = None
 
@@ -215,12 +223,10 @@ class Sheet:
 
     def to_polars(self) -> pl.DataFrame:
         """From CSV every column is text, so that ids keep their leading zeros."""
-
         if self.format is SheetFormat.CSV:
             return pl.read_csv(BytesIO(self.content), infer_schema=False)
-        return (pl.read_parquet if self.format is SheetFormat.PARQUET else pl.read_ndjson)(
-            BytesIO(self.content)
-        )
+        read = pl.read_parquet if self.format is SheetFormat.PARQUET else pl.read_ndjson
+        return read(BytesIO(self.content))
 
     def __repr__(self) -> str:
         return "\n".join(self.notes)

@@ -7,21 +7,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
 
 from ppi_cli.errors import InputError
 
 # More rows than anyone has, and still exact as a float.
 MOST_ROWS = 10**12
-STANDARD_OUTPUT = Path("-")
 # The fields whose options have shorter names.
 OPTION_OF = {"predictions": "pred", "predicted": "pred_x", "references": "reference"}
-# Endings that promise a format which is not written.
-OTHER_FORMATS = (
-    ".arrow .bz2 .doc .docx .feather .gz .htm .html .jpeg .jpg .jsonl .ndjson .ods .odt .parquet .pdf "
-    ".png .pptx .pq .rtf .svg .toml .tsv .xls .xlsx .xml .xz .yaml .yml .zip .zst"
-)
 
 
 def build[Part](kind: type[Part], values: Mapping[str, Any]) -> Part:
@@ -68,21 +61,6 @@ class Best(StrEnum):
 class Combine(StrEnum):
     MEAN = "mean"
     MAJORITY = "majority"
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    MARKDOWN = "markdown"
-    LATEX = "latex"
-    JSON = "json"
-    CSV = "csv"
-
-
-FORMATS_BY_SUFFIX = {".md": Format.MARKDOWN, ".tex": Format.LATEX, ".json": Format.JSON, ".csv": Format.CSV}
-
-
-class Order(StrEnum):
-    ESTIMATE = "estimate"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +150,7 @@ class Columns:
             "--strata": self.strata if self.predictions or not self.predicted else (),
         }
         for flag, names in roles.items():
-            remedy = " If rows were chosen by it, use --sampled-by-label." * (flag == "--strata")
+            remedy = " If rows were chosen by it, use --sampled-by-label." if flag == "--strata" else ""
             refuse_if(
                 self.label.strip().casefold() in map(str.casefold, names),
                 f"'{self.label}' is the label, so it cannot also be given to {flag}.{remedy}",
@@ -203,6 +181,17 @@ class Columns:
     def cell_keys(self) -> tuple[str, ...]:
         """Those whose values name one analysis."""
         return (*self.by, *filter(None, [self.between]))
+
+    def on_every_row(self, with_covariates: bool) -> tuple[str, ...]:
+        lists = (
+            self.id,
+            self.cell_keys,
+            self.absorb,
+            self.survey_strata,
+            self.covariates if with_covariates else (),
+        )
+        named = *(*each for each in lists), self.per, self.exposure, self.cluster, self.weight, self.count
+        return tuple(name for name in named if name and name not in (*self.predicted, *self.predictions))
 
     @property
     def design_flags(self) -> list[str]:
@@ -269,40 +258,3 @@ class Statement:
         is_under = self.fail_under is not None and self.is_two_sided and high < self.fail_under
         is_over = self.fail_over is not None and self.is_two_sided and low > self.fail_over
         return (low > high) | is_under | is_over
-
-
-@dataclass(frozen=True, kw_only=True)
-class Destination:
-    """Where a report goes. With no `output` it is only returned."""
-
-    output: Path | None = None
-    format: Format | None = None
-    json: bool = False
-    plot: Path | None = None
-    sort: Order | None = None
-    pivot: str | None = None
-
-    def __post_init__(self) -> None:
-        asked = Format.JSON if self.json else self.format
-        refuse_if(
-            self.format not in (None, asked), f"--json contradicts --format {self.format}. Give one of them."
-        )
-        refuse_if(asked and not self.output, "format and json are for output. Use to_dict() or to_polars().")
-        refuse_if(
-            not asked and self._suffix in OTHER_FORMATS.split(),
-            f"-o {self.output}: ppi does not write {self._suffix} files. End the name in .txt, .md, .tex, "
-            ".csv or .json, or give --format.",
-        )
-        refuse_if(
-            self.pivot and self.chosen_format in (Format.JSON, Format.CSV),
-            f"--pivot is for tables, and --format {self.chosen_format} has a row for each estimate.",
-        )
-
-    @property
-    def chosen_format(self) -> Format:
-        named = FORMATS_BY_SUFFIX.get(self._suffix, Format.TABLE)
-        return Format.JSON if self.json else self.format or named
-
-    @property
-    def _suffix(self) -> str:
-        return self.output.suffix.lower() if self.output else ""

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppi_cli.analysis.gates import Prospect, refuse_idle_bars
+from ppi_cli.analysis.gates import Prospect, refuse_idle_bars, refuse_impossible_null
 from ppi_cli.inference.arrays import Array, Floats, Ints, Mask
 from ppi_cli.inference.forecast import growth_until
-from ppi_cli.inference.intervals import Ends, Intervals, Result
+from ppi_cli.inference.intervals import Ends
+from ppi_cli.inference.result import Intervals, Result
 from ppi_cli.inference.sequential import ONLY_LOOK, Look
 from ppi_cli.inference.simultaneous import Family
 from ppi_cli.inference.study import Study
@@ -41,23 +42,19 @@ class Estimates:
         statement: Statement,
         study: Study,
         estimable: Mask,
-        family: Family | None,
-        unlabeled_share: Floats,
-        scale: Floats | float = 1.0,
+        family: Family | None = None,
+        unlabeled_share: Floats | None = None,
     ) -> Self:
-        """A `family` of simultaneous intervals shares the error rate; `scale` turns a mean into a total."""
-        look = look_at(study, statement)
+        """A `family` of simultaneous intervals shares the error rate. The share is by default the cell's."""
+        look, intervals = look_at(study, statement), result.intervals
         tail = family.tail(statement.tail) if family else statement.tail
-        intervals = result.intervals
-        p_value = None
+        scale = study.population_size[:, None] if statement.total else 1.0
 
         def printed(values: Floats) -> Floats:
             # An open end stays open: exp(−∞) would print as a bound of 0.
-            return (
-                np.where(np.isinf(values), values, np.exp(values))
-                if statement.exponentiate
-                else values * scale
-            )
+            if statement.exponentiate:
+                return np.where(np.isinf(values), values, np.exp(values))
+            return values * scale
 
         def kept(values: Floats | float | None) -> Floats:
             return np.where(estimable, np.nan if values is None else values, np.nan)
@@ -66,15 +63,16 @@ class Estimates:
             return test(*map(printed, ends))
 
         interval = printed(kept(ends_of(intervals, look.tail(tail), statement.alternative)))
-        growth = np.ones((2, *estimable.shape))
-        if statement.has_gate and estimable.any():
+        growth, p_value = np.ones((2, *estimable.shape)), None
+        if estimable.any():
             low, high = (
                 np.exp(end) if statement.exponentiate else end * scale for end in map(kept, result.support)
             )
             refuse_idle_bars(statement, float(np.nanmin(low)), float(np.nanmax(high)))
-            forecast = partial(
-                growth_until, result, unlabeled_share, study.design.finite_population, tail, look
-            )
+            refuse_impossible_null(statement, float(np.nanmin(low)), float(np.nanmax(high)))
+        if statement.has_gate:
+            share = study.unlabeled_share[:, None] if unlabeled_share is None else unlabeled_share
+            forecast = partial(growth_until, result, share, study.design.finite_population, tail, look)
             for own, test in zip(growth, (statement.passes, statement.fails), strict=True):
                 own[:] = np.where(test(*interval[1:]), 1, forecast(partial(holds, test)))
         if statement.null is not None:

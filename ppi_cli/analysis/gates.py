@@ -1,12 +1,13 @@
 """A gate's verdict on the estimates and, if it is undecided, how many more labels would settle it."""
 
 from collections.abc import Sequence
-from math import ceil, floor, inf, log10
+from math import ceil, floor, inf, isinf, log10
 from typing import NamedTuple
 
 from ppi_cli.analysis.messages import named
+from ppi_cli.errors import InputError
 from ppi_cli.report import Estimate, Gate
-from ppi_cli.request import Alternative, Statement, refuse_if
+from ppi_cli.request import Statement, refuse_if
 
 
 class Prospect(NamedTuple):
@@ -23,53 +24,67 @@ def refuse_idle_bars(statement: Statement, low: float, high: float, reaches_ends
         ("--fail-over", statement.fail_over, -1, low),
     ):
         if bar is not None and not (reaches_ends and bar == best):
-            hint = (
-                f" Did you mean {flag} {bar / 100:g}?" if high == 1 and low < bar / 100 < high and bar else ""
-            )
             refuse_if(
                 not low < bar < high,
                 f"{flag} {bar:g} can never be {'missed' if (bar <= low) == (sign > 0) else 'met'}: the "
-                f"result lies between {low:g} and {high:g}.{hint}",
+                f"result lies between {low:g} and {high:g}.{_if_percentage(flag, bar, low, high)}",
             )
 
 
+def refuse_impossible_null(statement: Statement, low: float, high: float) -> None:
+    """Its p-value of 0 would pass for a finding."""
+    if (null := statement.null) is not None and (null < low or null > high):
+        raise InputError(
+            f"--null {null:g} can never be true: the result lies between {low:g} and {high:g}."
+            f"{_if_percentage('--null', null, low, high)}"
+        )
+
+
+def _if_percentage(flag: str, value: float, low: float, high: float) -> str:
+    is_likely = high == 1 and low < value / 100 < high and value != 0
+    return f" Did you mean {flag} {value / 100:g}?" if is_likely else ""
+
+
 def gate_of(
-    rows: list[Estimate], prospects: Sequence[Prospect], n_labeled: int, statement: Statement
+    rows: Sequence[Estimate], prospects: Sequence[Prospect], n_labeled: int, statement: Statement
 ) -> Gate | None:
     """It fails if some interval lies wholly on the wrong side of a bar, and is undecided if one holds it."""
     if not statement.has_gate:
         return None
-    undecided: list[str] = []
-    failures: list[str] = []
-    for row in rows:
-        for flag, bar, side, near, far, sign in (
-            ("--fail-under", statement.fail_under, "lower", row.ci_low, row.ci_high, 1),
-            ("--fail-over", statement.fail_over, "upper", row.ci_high, row.ci_low, -1),
-        ):
-            if bar is not None and (near is None or sign * near < sign * bar):
-                name = ", ".join(filter(None, (named(row.group.items()), row.term)))
-                found = f"there is no {side} end" if near is None else f"the {side} end is {near:.6g}"
-                fails = far is not None and sign * far < sign * bar
-                found = f"even the {'upper' if sign > 0 else 'lower'} end is {far:.6g}" if fails else found
-                (failures if fails else undecided).append(f"{flag} {bar:g} is not met for {name}: {found}.")
-    misses = failures + undecided
-    others = f" {len(misses) - 1:,} more miss it too." if len(misses) > 1 else ""
-    verdict, more, advice = "fail" if failures else "undecided" if misses else "pass", None, ""
-    if verdict == "undecided":
-        # It passes once every row does, and fails as soon as one does.
-        to_pass = (
-            max(each.to_pass for each in prospects) if all(row.estimate is not None for row in rows) else inf
-        )
-        to_fail = min(each.to_fail for each in prospects)
-        more = _about(n_labeled * (min(to_pass, to_fail) - 1))
-        advice = _advice(more, "pass" if to_pass < to_fail else "fail", n_labeled, statement)
-    return Gate(
-        verdict=verdict,
-        fail_under=statement.fail_under,
-        fail_over=statement.fail_over,
-        more_labels=more,
-        reason=f"{misses[0]}{others} {advice}".strip() if misses else "",
-    )
+    verdicts = [_verdict(row, statement) for row in rows]
+    verdict = next((each for each in ("fail", "undecided") if each in verdicts), "pass")
+    misses = frozenset(at for at, each in enumerate(verdicts) if each != "pass")
+    gate = Gate(verdict, statement.fail_under, statement.fail_over, misses=misses)
+    if verdict == "pass":
+        return gate
+    reason = _miss(rows[verdicts.index(verdict)], statement, is_failure=verdict == "fail")
+    reason += f" {len(misses) - 1:,} more miss it too." if len(misses) > 1 else ""
+    if verdict == "fail":
+        return gate._replace(reason=reason)
+    # It passes once every row does, and fails as soon as one does.
+    has_gaps = any(row.estimate is None for row in rows)
+    to_pass = inf if has_gaps else max(each.to_pass for each in prospects)
+    to_fail = min(each.to_fail for each in prospects)
+    more = _about(n_labeled * (min(to_pass, to_fail) - 1))
+    advice = _advice(more, "pass" if to_pass < to_fail else "fail", n_labeled, statement)
+    return gate._replace(more_labels=more, reason=f"{reason} {advice}")
+
+
+def _verdict(row: Estimate, statement: Statement) -> str:
+    if statement.passes(*row.ends):
+        return "pass"
+    return "fail" if statement.fails(*row.ends) else "undecided"
+
+
+def _miss(row: Estimate, statement: Statement, is_failure: bool) -> str:
+    """A failure quotes the end that is furthest on the right side, and otherwise the one that misses."""
+    (low, high), under = row.ends, statement.fail_under
+    is_under = under is not None and (high if is_failure else low) < under
+    flag = f"--fail-under {under:g}" if is_under else f"--fail-over {statement.fail_over:g}"
+    side, end = ("lower", low) if is_under != is_failure else ("upper", high)
+    found = f"there is no {side} end" if isinf(end) else f"the {side} end is {end:.6g}"
+    name = ", ".join(filter(None, (named(row.group.items()), row.term)))
+    return f"{flag} is not met for {name}: {'even ' if is_failure else ''}{found}."
 
 
 def _about(count: float) -> int | None:
@@ -82,10 +97,10 @@ def _about(count: float) -> int | None:
 
 def _advice(more: int | None, verdict: str, n_labeled: int, statement: Statement) -> str:
     if more is None:
-        is_one_sided = statement.alternative is not Alternative.TWO_SIDED
+        or_beyond = "" if statement.is_two_sided else ", or on its wrong side"
         return (
             "If the estimates stay where they are, no number of further labels is forecast to settle it: "
-            f"they are too near the bar for a pool of this size{', or on its wrong side' * is_one_sided}."
+            f"they are too near the bar for a pool of this size{or_beyond}."
         )
     planned = statement.sequential
     beyond = f", which is past --sequential {planned}" if planned and n_labeled + more > planned else ""

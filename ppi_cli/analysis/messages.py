@@ -236,6 +236,11 @@ MESSAGES: dict[str, tuple[str, str]] = {
         "The labels in {file} are taken to be a uniform random sample",
         "If ppi sample chose those rows, give its sheet too, which restores their chances.",
     ),
+    "assumed-uniform:sheet": (
+        "{file} has the column ppi_round of a sample sheet, but has lost its chances, so its labels are "
+        "taken to be a uniform random sample",
+        "Give the sheet as ppi sample wrote it too, with --id.",
+    ),
     "rounded-chances": (
         "The chances in '{column}' have only {decimals} decimals",
         "If a spreadsheet rounded them, the estimate is biased: to restore them, give the original sheet "
@@ -308,15 +313,11 @@ def worded(diagnostics: Iterable[Diagnostic], cell_names: Sequence[str] = ("",))
             if each.cells is None:
                 message = f"{finding}."
             elif cell_names[0]:
-                likewise = (
-                    f" Likewise for {listed(cell_names[cell] for cell in cells[1:])}." if cells[1:] else ""
-                )
-                message = (
-                    f"{'No estimate for' if each.refuses else 'For'} {cell_names[cells[0]]}: "
-                    f"{finding}.{likewise}"
-                )
+                first, *others = (cell_names[cell] for cell in cells)
+                message = f"{'No estimate for' if each.refuses else 'For'} {first}: {finding}."
+                message += f" Likewise for {listed(others)}." if others else ""
             else:
-                message = f"{finding[0].upper()}{finding[1:]}."
+                message = for_group({}, f"{finding}.")
             notices.append(Notice(each.code.partition(":")[0], f"{message} {remedy}".strip()))
     return tuple(notices)
 

@@ -6,7 +6,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Request
+from ppi_cli.analysis.estimands.answers import Analysis
+from ppi_cli.analysis.estimands.base import Request
 from ppi_cli.analysis.messages import named, worded
 from ppi_cli.errors import NotEstimableError
 from ppi_cli.inference.diagnostics import Diagnostic, listed
@@ -30,16 +31,8 @@ def warnings_of(analysis: Analysis, others: list[Diagnostic]) -> tuple[Notice, .
 
 
 def _cell_names(request: Request, data: Dataset) -> list[str]:
-    return [
-        named(
-            [
-                *[("label", request.columns.label)] * bool(request.labels),
-                *request.part.items(),
-                *zip(data.columns.cell_keys, key, strict=True),
-            ]
-        )
-        for key in data.cells
-    ]
+    part = {"label": request.columns.label} if request.labels else request.part
+    return [named([*part.items(), *zip(data.columns.cell_keys, key, strict=True)]) for key in data.cells]
 
 
 def refusal(request: Request, data: Dataset, diagnostics: tuple[Diagnostic, ...]) -> NotEstimableError:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Answer, Request
+from ppi_cli.analysis.estimands.answers import Analysis, Answer
+from ppi_cli.analysis.estimands.base import Request
 from ppi_cli.analysis.gates import gate_of
 from ppi_cli.analysis.notices import of_sample, refusal, warnings_of
+from ppi_cli.destination import Destination
 from ppi_cli.report import AppliedDesign, Estimate, EstimateReport
-from ppi_cli.request import Destination
 
 
 def report_of(analyses: Sequence[Analysis], destination: Destination) -> EstimateReport:
@@ -21,7 +22,13 @@ def report_of(analyses: Sequence[Analysis], destination: Destination) -> Estimat
     first, answers = analyses[0], list(map(_answer, analyses))
     estimand, statement = first.estimand, first.request.statement
     tallies = [each.data.tally for each in analyses]
-    estimates = [row for answer in answers for row in answer.estimates]
+
+    def ordered(rows: list[Estimate]) -> tuple[Estimate, ...]:
+        """The scores of different groups cannot be compared."""
+        is_sorted = destination.sort and not estimand.is_leaderboard
+        return tuple(_sorted(rows, destination.pivot) if is_sorted else rows)
+
+    estimates = ordered([*answer.estimates for answer in answers])
     most = max(analyses, key=lambda each: len(each.data.labeled.rows))
     n_labeled, details = len(most.data.labeled.rows), defaultdict[str, list[Any]](list)
     gate = gate_of(estimates, [*answer.prospects for answer in answers], n_labeled, statement)
@@ -34,13 +41,6 @@ def report_of(analyses: Sequence[Analysis], destination: Destination) -> Estimat
     notes = dict.fromkeys(note for answer in answers for note in answer.notes)
     if first.request.labels and first.data.columns.between and statement.simultaneous:
         notes["The intervals hold together within each label."] = None
-
-    def ordered(rows: list[Estimate]) -> tuple[Estimate, ...]:
-        """Scores are in order already, and those of different groups cannot be compared."""
-        return tuple(
-            _sorted(rows, destination.pivot) if destination.sort and estimand.command != "rank" else rows
-        )
-
     return EstimateReport(
         command=estimand.command,
         method=estimand.method.value,
@@ -54,7 +54,7 @@ def report_of(analyses: Sequence[Analysis], destination: Destination) -> Estimat
         warnings=tuple(dict.fromkeys(notice for own in notices for notice in own)),
         title=answers[0].title,
         notes=(*notes, *([f"Gate: {gate.verdict}. {gate.reason}".strip()] if gate else [])),
-        estimates=ordered(estimates),
+        estimates=estimates,
         standings=ordered([*answer.standings for answer in answers]),
         gate=gate,
         simultaneous=statement.simultaneous,
@@ -66,6 +66,8 @@ def report_of(analyses: Sequence[Analysis], destination: Destination) -> Estimat
         term_heading=estimand.term_heading(first.data),
         quantity=answers[0].quantity or (answers[0].title if len(answers) == 1 else "estimate"),
         shows_errors=estimand.shows_errors,
+        has_metrics=estimand.has_metrics,
+        is_leaderboard=estimand.is_leaderboard,
         pivot=destination.pivot,
     )
 
@@ -87,6 +89,7 @@ def _design(analyses: Sequence[Analysis]) -> AppliedDesign:
     first = analyses[0]
     columns, labeled, wide = first.data.columns, first.data.labeled, first.data.columns.side_by_side
     clusters, estimand = labeled.rows.cluster, first.estimand
+    n_clusters = None if clusters is None else len(np.unique(clusters))
     is_clustered = clusters is not None and not (wide and columns.cluster == wide.pair)
     has_references = not (labeled.names.has_rare_levels or columns.sides)
     labels, predictions = (
@@ -107,10 +110,8 @@ def _design(analyses: Sequence[Analysis]) -> AppliedDesign:
         weight=columns.weight,
         count_=columns.count,
         cluster=columns.cluster if is_clustered else None,
-        n_clusters=len(np.unique(clusters)) if clusters is not None and is_clustered else None,
-        paired=bool(columns.between)
-        and clusters is not None
-        and len(np.unique(clusters)) < first.study.units.runs.size,
+        n_clusters=n_clusters if is_clustered else None,
+        paired=bool(columns.between and n_clusters and n_clusters < first.study.units.runs.size),
         finite_population=estimand.finite_population,
         sampled_by_label=estimand.sampled_by_label,
         exposure=columns.exposure,

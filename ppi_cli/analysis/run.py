@@ -5,7 +5,8 @@ from math import inf
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Estimand, Request
+from ppi_cli.analysis.estimands.answers import Analysis
+from ppi_cli.analysis.estimands.base import Estimand, Request
 from ppi_cli.analysis.messages import worded
 from ppi_cli.analysis.notices import refusal
 from ppi_cli.errors import InputError
@@ -24,7 +25,8 @@ from ppi_cli.limits import (
     MOST_PLOTTED_RANKS,
     ROW_NUMBERS,
 )
-from ppi_cli.reading.dataset import Dataset, Files, load
+from ppi_cli.reading.dataset import Dataset, load
+from ppi_cli.reading.files import Files
 from ppi_cli.reading.formats import Source
 from ppi_cli.reading.roles import PROBABILITY_COLUMN, are_shards
 from ppi_cli.request import Method, refuse_if

@@ -15,29 +15,17 @@ import numpy as np
 from ppi_cli.inference import small_sample
 from ppi_cli.inference.arrays import Floats, Ints, Mask, diagonal, safe_divide
 from ppi_cli.inference.by_label import ByLabel
-from ppi_cli.inference.correction import Corrected, Estimates, correct, transform
+from ppi_cli.inference.correction import Estimates, correct
 from ppi_cli.inference.diagnostics import listed
-from ppi_cli.inference.intervals import (
-    Ends,
-    Inverted,
-    Result,
-    Studentised,
-    Tail,
-    interval,
-    intervals_of,
-    no_interval,
-)
+from ppi_cli.inference.intervals import Ends, Studentised, Tail, intervals_of, no_interval
 from ppi_cli.inference.matrix import Matrix, numeric_block
 from ppi_cli.inference.means import FeatureMeans
+from ppi_cli.inference.metrics import NONE_SEEN, Metrics, fractions, metric_names, possible
 from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.predictors import Predictors, feature_moments
+from ppi_cli.inference.result import Inverted, Result
 from ppi_cli.inference.rows import UNIT_INTERVAL, Rows
 from ppi_cli.inference.study import Estimator, Sample, Study
-
-OVERALL, OF_A_SHARE = ("accuracy", "kappa"), ("precision", "recall", "specificity", "f1")
-OF_A_CLASS, OF_A_NUMBER = ("precision", "recall", "f1"), ("bias", "mae", "rmse")
-# A share below this is rounding error.
-NONE_SEEN = 1e-12
 
 
 @dataclass(frozen=True)
@@ -49,11 +37,6 @@ class AccuracyResult(Result):
 
     def has_overflowed(self) -> Mask:
         return np.isinf(self.intervals.estimate + self.intervals.variance).any(axis=1)
-
-
-def metric_names(classes: tuple[str, ...]) -> list[str]:
-    """For a 0/1 label there are no `classes`."""
-    return [*OVERALL, *([f"{name}={each}" for name in OF_A_CLASS for each in classes] or OF_A_SHARE)]
 
 
 @dataclass(frozen=True)
@@ -99,8 +82,8 @@ def verdict_estimator(sample: Sample) -> Estimator[Moments]:
         is_rate = np.strings.startswith(names, [["recall"], ["specificity"]]).any(axis=0)
         is_known = table.has_shares[:, None] | is_rate
         # A ratio has no estimate if no labeled row is in its denominator.
-        is_defined = is_known & (_fractions(cells.mean(outcomes))[1][..., 0] > NONE_SEEN)
-        corrected, alone = (_Metrics.of(each, table.disagreements, is_defined) for each in table.estimates)
+        is_defined = is_known & (fractions(cells.mean(outcomes))[1][..., 0] > NONE_SEEN)
+        corrected, alone = (Metrics.of(each, table.disagreements, is_defined) for each in table.estimates)
         # A verdict that is never a label, such as "unsure", has no recall to miss.
         unseen = [each for each, is_seen in zip(classes, truth.any(axis=0), strict=False) if not is_seen]
         present = ~np.isin(names, [f"{name}={each}" for name in ("recall", "f1") for each in unseen])
@@ -171,74 +154,9 @@ def _by_label(study: Study, features: _Verdicts, pool: Moments, outcomes: Floats
     return _Table(Estimates(shares, shares), disagreements, design.weight, design.has_shares)
 
 
-def _possible(shares: Floats) -> tuple[Floats, Floats, Floats]:
-    """The hits, misses and calls, moved to where some table has them."""
-    hits, misses, calls = np.hsplit(np.nan_to_num(shares), 3)
-    calls = np.clip(calls, 0, 1)
-    return np.clip(hits, 0, calls), np.clip(misses, 0, 1 - calls), calls
-
-
-def _fractions(shares: Floats) -> tuple[Floats, Floats]:
-    """Each metric's numerator and denominator, (cells, metrics, ·): the value, and then its gradient."""
-    n_shares = shares.shape[1]
-    gradients = np.broadcast_to(np.eye(n_shares), (len(shares), n_shares, n_shares))
-    values = np.concatenate([np.hstack(_possible(shares))[..., None], gradients], axis=2)
-    (hits, misses, calls) = np.hsplit(values, 3)
-    one = np.eye(1, 1 + n_shares)[None]
-    truths = hits + misses
-    of_classes = [(hits, calls), (hits, truths), (2 * hits, calls + truths)]
-    if n_shares == 3:
-        rejections = one - calls - misses
-        of_classes.insert(2, (rejections, one - truths))
-        hits, calls, truths = (
-            np.hstack(both) for both in ((hits, rejections), (calls, one - calls), (truths, one - truths))
-        )
-    # The product rule, less the value that it counts twice.
-    by_chance = calls[..., :1] * truths + truths[..., :1] * calls - calls[..., :1] * truths[..., :1] * one
-    right, by_chance, everyone = (each.sum(axis=1, keepdims=True) for each in (hits, by_chance, calls))
-    above, below = zip((right, everyone), (right - by_chance, everyone - by_chance), *of_classes, strict=True)
-    return np.hstack(above), np.hstack(below)
-
-
-class _Metrics(NamedTuple):
-    ratio: Corrected
-    # Each denominator over its own estimate.
-    divisor: Corrected
-    # (cells, metrics, kinds of disagreement)
-    moves: Floats
-
-    @classmethod
-    def of(cls, shares: Corrected, disagreements: Floats, is_defined: Mask) -> _Metrics:
-        above, below = _fractions(shares.estimate)
-        is_defined = is_defined & (below[..., 0] > NONE_SEEN)
-        above, below = (safe_divide(each, below[..., :1]) for each in (above, below))
-        jacobian = (above - above[..., :1] * below)[..., 1:]
-        lowest = np.where(np.arange(above.shape[1]) == OVERALL.index("kappa"), -1.0, 0.0)
-        ratio = transform(shares, np.where(is_defined, above[..., 0], np.nan), jacobian, (lowest, 1.0))
-        moves = np.abs(jacobian @ disagreements.swapaxes(1, 2))
-        divisor = transform(shares, below[..., 0], below[..., 1:], UNIT_INTERVAL)
-        return cls(replace(ratio, reach=moves.max(axis=2)), divisor, moves)
-
-    def interval(self, alone: _Metrics, mixes_classes: Mask) -> Studentised:
-        """Where a ratio is a share of m labeled rows, this is nearly Wilson's interval for that m.
-
-        One that `mixes_classes` is no such share: it rests on the rates of classes that were sampled apart.
-        """
-        found = interval(self.ratio, alone.ratio, coarseness=1.0)
-        if self.ratio.all_rows.study.design.is_plain:
-            return found
-        found = replace(
-            found,
-            curvature=found.coarseness * self.ratio.reach * ~mixes_classes,
-            unseen=found.unseen + mixes_classes * small_sample.unseen_in_classes(self.moves),
-        )
-        # As in Fieller's interval: were a ratio δ higher, its influences would be u − δ·(the divisor's).
-        return found.tilted(-2 * self.ratio.covariance_with(self.divisor))
-
-
 def _confusion(shares: Floats, among_labeled: Floats) -> Floats:
     """A class's wrong calls are divided among the other classes as the labeled ones are."""
-    hits, misses, calls = _possible(shares)
+    hits, misses, calls = possible(shares)
     if hits.shape[1] == 1:
         return np.hstack([1 - calls - misses, misses, calls - hits, hits]).reshape(-1, 2, 2)
     is_right = np.eye(hits.shape[1], dtype=bool)
@@ -289,9 +207,8 @@ def error_estimator(sample: Sample) -> Estimator[Moments]:
         )
 
     def conclude(study: Study, pool: Moments) -> Result:
-        size = small_sample.scale_of(study, replace(labeled.outcomes[0], predictions=(0,))).disagreement[
-            :, None
-        ]
+        outcome = replace(labeled.outcomes[0], predictions=(0,))
+        size = small_sample.scale_of(study, outcome).disagreement[:, None]
         linearised = FeatureMeans.of(study, features, pool).linearise(
             np.column_stack([error, np.abs(error), error**2]), chosen, size ** (1 + is_square), support
         )

@@ -19,13 +19,14 @@ from scipy.special import chdtri, ndtri
 from ppi_cli.inference import small_sample
 from ppi_cli.inference.all_rows import REDUNDANT, AllRows, Auxiliaries
 from ppi_cli.inference.arrays import Floats, Ints, Mask, safe_divide, standardised, times
-from ppi_cli.inference.comparisons import class_result
+from ppi_cli.inference.classes import class_result
 from ppi_cli.inference.correction import Corrected, Linearised, uncorrected
 from ppi_cli.inference.diagnostics import listed
-from ppi_cli.inference.intervals import Result, Studentised, interval, no_interval
+from ppi_cli.inference.intervals import Studentised, interval, no_interval
 from ppi_cli.inference.matrix import Matrix
 from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.predictors import Features, Predictors, feature_moments
+from ppi_cli.inference.result import Result
 from ppi_cli.inference.rows import UNIT_INTERVAL
 from ppi_cli.inference.screening import REFUSAL_RATE
 from ppi_cli.inference.study import Estimator, Sample, Study

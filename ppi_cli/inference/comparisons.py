@@ -1,147 +1,28 @@
-"""Differences between means that may share units: of the levels of a comparison, or of a label's classes."""
+"""The means of the levels of a comparison, which may share units."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ppi_cli.inference.arrays import Array, Floats, Ints, Mask, diagonal, safe_divide, times
-from ppi_cli.inference.correction import Corrected, Estimates, correct
+from ppi_cli.inference.correction import Corrected
 from ppi_cli.inference.design import Units
-from ppi_cli.inference.intervals import Inverted, Result, Studentised, intervals_of
+from ppi_cli.inference.intervals import Studentised, intervals_of
 from ppi_cli.inference.means import (
-    FeatureMeans,
-    as_share_of_total,
     corrected_means,
     predictors_of,
     warned_of_tails,
 )
 from ppi_cli.inference.moments import Moments
-from ppi_cli.inference.predictors import Basis, Predictors, feature_moments
-from ppi_cli.inference.rows import UNIT_INTERVAL
-from ppi_cli.inference.sequential import ONLY_LOOK, Look
-from ppi_cli.inference.simultaneous import Family, square_root
+from ppi_cli.inference.predictors import Basis, feature_moments
+from ppi_cli.inference.result import Result
+from ppi_cli.inference.rivals import Rivals, RivalsResult
 from ppi_cli.inference.study import Estimator, Sample, Study
 
-# Identical systems differ by rounding only; below this relative size, a difference is none.
-ROUNDING = 1e-13
 # The weight on the differences' variance. The rest is on the levels' own, which keeps the fit defined
 # when systems are identical.
 PAIRING = 0.998
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rivals:
-    """Several means in each group, (groups, levels) with NaN where missing, and (groups, levels, levels).
-
-    The sums of powers of a difference's influences u_a − u_b follow from these, so no pair is formed by unit.
-    """
-
-    estimate: Floats
-    # Of the values that a mean can have.
-    extent: Floats
-    # As in each level's own interval.
-    reach: Floats
-    tail_skew: Floats
-    unmet_shift: Floats
-    uniform_variance: Floats
-    covariance: Floats
-    # [a, b] is Σ u_a²·u_b over the labeled units.
-    third_moment: Floats
-    degrees_of_freedom: Floats
-    labels_only: Rivals | None = None
-
-    @classmethod
-    def of_terms(cls, found: Studentised, covariance: Floats, extent: float = np.inf) -> Rivals:
-        """The terms of one estimate."""
-        zeros, freedom = np.zeros_like(found.estimate), found.degrees_of_freedom
-        return cls(
-            estimate=found.estimate,
-            extent=zeros + extent,
-            reach=zeros + found.reach,
-            tail_skew=zeros,
-            unmet_shift=zeros,
-            uniform_variance=zeros + found.uniform_variance,
-            covariance=covariance,
-            third_moment=np.zeros_like(covariance),
-            degrees_of_freedom=np.minimum(freedom[:, None], freedom[..., None]),
-        )
-
-    def placed(self, groups: Ints, levels: Ints, shape: tuple[int, int]) -> Rivals:
-        """At the given places in a larger table, whose other groups and levels have no estimate."""
-
-        def enlarged(values: Array) -> Array:
-            axes = [groups, *[levels] * (values.ndim - 1)]
-            table = np.full((shape[0], *[shape[1]] * (values.ndim - 1)), np.nan)
-            table[np.ix_(*axes)] = values
-            return table
-
-        arrays = {name: enlarged(values) for name, values in vars(self).items() if name != "labels_only"}
-        return Rivals(
-            **arrays, labels_only=self.labels_only and self.labels_only.placed(groups, levels, shape)
-        )
-
-    def differences(self, a: Ints, b: Ints) -> Studentised:
-        """Each level of `a` minus that of `b`."""
-        covariance, third = self.covariance, self.third_moment
-        difference = self.estimate[:, a] - self.estimate[:, b]
-        unpaired = covariance[:, a, a] + covariance[:, b, b]
-        variance = unpaired - 2 * covariance[:, a, b]
-        variance[variance < ROUNDING * unpaired] = 0
-        difference[np.abs(difference) < ROUNDING * (np.abs(self.estimate[:, a]) + np.sqrt(unpaired))] = 0
-        # The levels' tails count by their shares of the variance, and shrink with it where pairing cancels
-        # them.
-        tail_skew = self.tail_skew * diagonal(covariance)
-        return Studentised(
-            estimate=difference,
-            squares=variance,
-            cubes=third[:, a, a] - 3 * third[:, a, b] + 3 * third[:, b, a] - third[:, b, b],
-            most_freedom=self.degrees_of_freedom[:, a, b],
-            reach=np.maximum(self.reach[:, a], self.reach[:, b]),
-            tail_skew=(tail_skew[:, a] - tail_skew[:, b]) * safe_divide(np.sqrt(variance), unpaired**1.5),
-            unmet_shift=self.unmet_shift[:, a] - self.unmet_shift[:, b],
-            support=(-self.extent[:, a], self.extent[:, a]),
-            uniform_variance=self.uniform_variance[:, a] + self.uniform_variance[:, b],
-        )
-
-    def result(self, a: Ints, b: Ints) -> Result:
-        assert self.labels_only
-        differences = self.differences(a, b)
-        return Result(differences, self.labels_only.differences(a, b), support=differences.support)
-
-    def family(self, a: Ints, b: Ints, two_sided: bool = True) -> Family:
-        """Of those differences that can be estimated."""
-        root = square_root(self.covariance)
-        return Family.of(
-            lambda groups: root[groups][:, a] - root[groups][:, b],
-            np.isfinite(self.estimate[:, a] - self.estimate[:, b]),
-            two_sided,
-        )
-
-    def ranks(self, alpha: float, look: Look, of_all_pairs: Family | None = None) -> tuple[Ints, Ints]:
-        """The best and the worst that each level can have, all at once. The highest has the rank 1."""
-        n_levels = self.estimate.shape[1]
-        b, a = np.triu_indices(n_levels, 1)
-        low, high = self.differences(a, b).ends(
-            look.tail((of_all_pairs or self.family(a, b)).tail(alpha / 2))
-        )
-        beats = np.zeros(self.covariance.shape, dtype=bool)
-        beats[:, a, b], beats[:, b, a] = low > 0, high < 0
-        return 1 + np.count_nonzero(beats, axis=1), n_levels - np.count_nonzero(beats, axis=2)
-
-    def best(self, alpha: float, look: Look = ONLY_LOOK, highest: bool = True) -> Mask:
-        """The levels that are not significantly worse than any other; a missing one cannot be ruled out."""
-        n_levels = self.estimate.shape[1]
-        level, rival = np.divmod(np.arange(n_levels**2), n_levels)
-        n_rivals = np.maximum(np.isfinite(self.estimate).sum(axis=1, keepdims=True) - 1, 1)
-        low, high = self.differences(level, rival).ends(look.tail(alpha / n_rivals))
-        worse = high < 0 if highest else low > 0
-        return ~np.any(worse.reshape(-1, n_levels, n_levels), axis=2)
-
-
-@dataclass(frozen=True)
-class RivalsResult(Result):
-    rivals: Rivals = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -235,6 +116,7 @@ class Pairing:
             instability[:, None] + instability[..., None],
             np.inf,
         )
+        by_units = np.maximum(np.minimum(welch, n_either - 2), 1)
         return Rivals(
             estimate=arranged(own.estimate),
             extent=self.by_level(np.subtract(*mean.support[::-1])[:, 0], np.nan),
@@ -244,9 +126,7 @@ class Pairing:
             uniform_variance=arranged(own.uniform_variance),
             covariance=covariance,
             third_moment=shared.cells.gram(influence**2, influence),
-            degrees_of_freedom=welch
-            if study.design.is_plain
-            else np.maximum(np.minimum(welch, n_either - 2), 1),
+            degrees_of_freedom=welch if study.design.is_plain else by_units,
         )
 
 
@@ -260,52 +140,3 @@ def comparison_estimator(sample: Sample, basis: Basis, pairing: Pairing) -> Esti
         return RivalsResult(*intervals, means.predictions_only, rivals=replace(rivals, labels_only=alone))
 
     return Estimator(partial(feature_moments, predictors), conclude)
-
-
-def class_estimator(sample: Sample) -> Estimator[Moments]:
-    """Each class is a share, whose auxiliaries are the shares of the rows that are predicted to be in it."""
-    labeled, predictors = sample.labeled, Predictors.of(sample.labeled)
-    n_predictions, n_classes = len(labeled.names.predicted_classes), len(labeled.outcomes[0].classes)
-    sample.require_units(max(2 * n_predictions + 1, 3), "a share")
-    # After the ones come the indicators of missing predictions, which serve every class, and then the
-    # classes.
-    first_class = 1 + len(labeled.rows.predictions)
-    own = first_class + np.arange(n_classes)[:, None] + n_classes * np.arange(n_predictions)
-    chosen = np.hstack([own, np.tile(np.arange(1, first_class), (n_classes, 1))])
-
-    def conclude(study: Study, pool: Moments) -> Result:
-        features = FeatureMeans.of(study, predictors, pool)
-        outcomes = (labeled.label[:, None] == np.arange(n_classes)).astype(float)
-        linearised = features.linearise(outcomes, chosen, np.ones((1, 1)), UNIT_INTERVAL)
-        estimates = Estimates(*map(as_share_of_total, correct(linearised)))
-        predicted = safe_divide(study.total_weight, study.predicted_weight, np.nan)[:, None]
-        result = class_result(
-            estimates.corrected,
-            *intervals_of(estimates, coarseness=1.0),
-            features.on_all[:, own[:, 0]] * predicted if n_predictions else None,
-        )
-        return replace(result, lambda_=study.reported_lambda(estimates.corrected.slope))
-
-    return Estimator(partial(feature_moments, predictors), conclude)
-
-
-def class_result(
-    classes: Corrected, found: Studentised, labels_only: Studentised, predictions_only: Floats | None
-) -> RivalsResult:
-    shares, covariance = _adding_to_one(found.estimate, found.variance), classes.covariance
-    return RivalsResult(
-        Inverted(shares, found.variance, found.ends),
-        labels_only,
-        predictions_only,
-        support=classes.support,
-        covariance=covariance,
-        rivals=Rivals.of_terms(replace(found, estimate=shares), covariance, extent=1.0),
-    )
-
-
-def _adding_to_one(shares: Floats, variances: Floats) -> Floats:
-    """Each class has its own correction, which leaves a small excess; the least certain classes absorb it."""
-    room = variances * (shares > 0)
-    excess = shares.sum(axis=1, keepdims=True) - 1
-    shares = np.maximum(shares - excess * safe_divide(room, room.sum(axis=1, keepdims=True)), 0)
-    return safe_divide(shares, shares.sum(axis=1, keepdims=True))

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from ppi_cli.inference.arrays import Floats, Mask, boundary, safe_divide
-from ppi_cli.inference.intervals import Ends, Intervals, Result, Studentised
+from ppi_cli.inference.intervals import Ends, Studentised
+from ppi_cli.inference.result import Intervals, Result
 from ppi_cli.inference.sequential import Look
 
 # The sums that are a power of a variance, and so are linear only once that root is taken.

@@ -43,23 +43,21 @@ def _products(names: Names, factors: Sequence[str]) -> Iterator[Product]:
     choices, is_saturated = [], True
     for name in factors:
         if name not in position:
-            choices.append([_Factor(name, (names.numeric.index(name),), ())])
+            choices.append([Product(name, (name,), (names.numeric.index(name),))])
             is_saturated = False
             continue
         levels = names.categories[position[name]].levels
         has_reference = sorted(other for other in factors if other != name) in listed
         codes = range(len(levels) - 1) if has_reference else (len(levels) - 1, *range(len(levels) - 1))
-        choices.append([_Factor(f"{name}={levels[code]}", (), ((position[name], code),)) for code in codes])
+        choices.append(
+            [Product(f"{name}={levels[at]}", (name,), (), ((position[name], at),)) for at in codes]
+        )
         is_saturated &= not has_reference
     # Together, all combinations of levels would repeat the intercept.
     for parts in list(product(*choices))[is_saturated and names.has_intercept :]:
-        numeric, levels_of_parts = (*each.numeric for each in parts), (*each.levels for each in parts)
         yield Product(
-            ":".join(each.name for each in parts), tuple(factors), tuple(numeric), tuple(levels_of_parts)
+            name=":".join(each.name for each in parts),
+            factors=tuple(factors),
+            numeric=tuple([*each.numeric for each in parts]),
+            levels=tuple([*each.levels for each in parts]),
         )
-
-
-class _Factor(NamedTuple):
-    name: str
-    numeric: tuple[int, ...]
-    levels: tuple[tuple[int, int], ...]

@@ -1,50 +1,29 @@
-"""Estimates from which an interval at any level, and the p-value that agrees with it, follow."""
+"""The default method's interval, from the sums of the units' influences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ppi_cli.inference import small_sample
-from ppi_cli.inference.arrays import Floats, Mask, boundary, safe_divide
+from ppi_cli.inference.arrays import Floats, safe_divide
 from ppi_cli.inference.correction import Corrected, Estimates, Support
 from ppi_cli.inference.rows import UNBOUNDED
 from ppi_cli.inference.segments import Segments, sort_codes
-from ppi_cli.inference.sequential import HIGHEST_SCORE
 from ppi_cli.inference.study import Study
 
 # The chance that each end of an interval misses: α/2 for an ordinary two-sided one.
 Tail = Floats | float
 Ends = tuple[Floats, Floats]
-# Below this normal score a tail chance cannot be told from 1.
-LOWEST_SCORE = -8.0
 # Past this, the first-order effect of leverage on the variance means nothing.
 MOST_EXCESS = 0.5
 USUAL_TAIL = 0.025
 NEARLY_OPEN = 1e-9
 # In standard errors: a shift that makes the interval half as wide again.
 LARGE_SHIFT = 4 / 3
-
-
-class Intervals(Protocol):
-    @property
-    def estimate(self) -> Floats: ...
-
-    @property
-    def variance(self) -> Floats:
-        """NaN where the interval does not come from a standard error."""
-
-    @property
-    def uniform_variance(self) -> Floats | float:
-        """That of as many labels, drawn uniformly and independently, with no predictions; NaN if unknown."""
-
-    def ends(self, tail: Tail) -> Ends: ...
-
-    def p_values(self, null: Floats | float) -> Ends:
-        """The tails at which the lower end, and the upper end, reach `null`."""
 
 
 @dataclass(frozen=True)
@@ -247,6 +226,7 @@ def interval(
     pool_skew = trust * safe_divide(label_cubes, of_labels) * (1 - study.unlabeled_share)[:, None]
     # A coarse scale has no tails, and its mean fixes its variance. A cluster's mean is on a finer scale.
     coarseness = coarseness * free_share * (study.units.cells.sizes / study.n_labeled)[:, None]
+    of_tail = small_sample.tail_skew(cells, label_influence, unexplained, most_freedom)
     return replace(
         textbook,
         cubes=cubes + pool_skew * (estimate.variance - squares),
@@ -257,9 +237,7 @@ def interval(
         short_side=small_sample.short_side(study, coarseness, unexplained),
         reach=estimate.reach,
         unseen=small_sample.unseen_disagreements(unexplained, study) * (of_terms is None),
-        tail_skew=(1 - coarseness)
-        * trust
-        * small_sample.tail_skew(cells, label_influence, unexplained, most_freedom),
+        tail_skew=(1 - coarseness) * trust * of_tail,
         unmet_shift=(1 - coarseness) * estimate.unmet_shift,
         excess=safe_divide(
             estimate.units.cells.inner(estimate.influence, estimate.excess * estimate.influence), squares
@@ -297,66 +275,3 @@ def _strata_freedom(estimate: Corrected) -> Floats | float:
         # By chance a few labels can show little spread, but their stratum's predictions do not hide it.
         small_sample.strata_freedom(by_cell, np.ones(1), all_rows.stratum_shares[:, None], spare_units),
     )
-
-
-@dataclass(frozen=True)
-class Inverted:
-    """Intervals given by a function of the tail; p-values come from searching for the tail."""
-
-    estimate: Floats
-    variance: Floats
-    ends: Callable[[Tail], Ends]
-    # Cheaper ends that fall on the same side of the null as the exact ones.
-    rough_ends: Callable[[Tail], Ends] | None = None
-    uniform_variance: Floats | float = np.nan
-
-    def p_values(self, null: Floats | float) -> Ends:
-        ends = self.rough_ends or self.ends
-        lowest, highest = (np.full(self.estimate.shape, score) for score in (LOWEST_SCORE, HIGHEST_SCORE))
-
-        def tail_at(excludes: Callable[[Ends], Mask]) -> Floats:
-            return ndtr(-boundary(lambda score: excludes(ends(ndtr(-score))), lowest, highest, steps=32))
-
-        return tail_at(lambda ends: ends[0] > null), tail_at(lambda ends: ends[1] < null)
-
-
-@dataclass(frozen=True)
-class Result:
-    """What every estimator concludes. Arrays are (cells, terms); None, or NaN, does not apply."""
-
-    intervals: Intervals
-    labels_only: Intervals
-    predictions_only: Floats | None = None
-    # The weight on the prediction, on the scale of the published λ.
-    lambda_: Floats | None = None
-    # The values that the true terms can have.
-    support: Support = UNBOUNDED
-    # Terms that a cell has at all: a level may be absent from a group.
-    present: Mask | bool = True
-    # Those that it has, but whose error the labels cannot show.
-    withheld: Mask | bool = False
-    # (cells, terms, terms), where it is known.
-    covariance: Floats | None = None
-
-    @property
-    def gain(self) -> Floats:
-        """The variance with labels alone over that with predictions."""
-        return safe_divide(self.labels_only.variance, self.intervals.variance, np.nan)
-
-    @property
-    def worth(self) -> Floats:
-        """How many uniform, independent labels each label is worth. Without a design, that is the gain."""
-        uniform = self.labels_only.uniform_variance
-        return np.where(np.isnan(uniform), self.gain, safe_divide(uniform, self.intervals.variance, np.nan))
-
-    @property
-    def allows_for_pool_tail(self) -> Mask:
-        return np.asarray(self.intervals.unmet_shift if isinstance(self.intervals, Studentised) else 0) != 0
-
-    def has_overflowed(self) -> Mask:
-        return np.any(
-            ~np.isfinite(self.intervals.estimate + self.intervals.variance)
-            & self.present
-            & ~np.asarray(self.withheld),
-            axis=1,
-        )

@@ -11,10 +11,11 @@ from ppi_cli.inference.all_rows import AllRows, Auxiliaries
 from ppi_cli.inference.arrays import Floats, Ints, dependent_columns, safe_divide
 from ppi_cli.inference.correction import Corrected, Estimates, Linearised, Support, correct, transform
 from ppi_cli.inference.diagnostics import listed
-from ppi_cli.inference.intervals import USUAL_TAIL, Result, Studentised, interval, intervals_of, warn_of_shift
+from ppi_cli.inference.intervals import USUAL_TAIL, Studentised, interval, intervals_of, warn_of_shift
 from ppi_cli.inference.missing import FLAG
 from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.predictors import Basis, Features, Predictors, feature_moments, known_moments
+from ppi_cli.inference.result import Result
 from ppi_cli.inference.rows import UNBOUNDED
 from ppi_cli.inference.slopes import SlopeFit, separate_slopes
 from ppi_cli.inference.study import Estimator, Sample, Study
@@ -233,11 +234,8 @@ def _warn_of_redundant(features: FeatureMeans, predictors: Predictors, rank: Int
     is_indicator = predictors.is_level | [name.endswith(FLAG) for name in names]
     # Nor is the column of --per, if it is among the predictors already.
     is_word = np.isin(names, [*study.labeled.names.indicators])
-    absent = (
-        is_word
-        | is_indicator & (features.on_all == 0)
-        | [name in names[:at] for at, name in enumerate(names)]
-    )
+    is_repeat = [name in names[:at] for at, name in enumerate(names)]
+    absent = is_word | is_indicator & (features.on_all == 0) | is_repeat
 
     def redundant(cell: int) -> str:
         values = features.features[study.cells.codes == cell]

@@ -6,7 +6,7 @@ only the ranks of the predictions matter.
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,23 +14,16 @@ from ppi_cli.inference import small_sample
 from ppi_cli.inference.arrays import Floats, Ints, Mask, first_true, safe_divide
 from ppi_cli.inference.correction import correct
 from ppi_cli.inference.design import Units
-from ppi_cli.inference.intervals import Ends, Inverted, Result, Studentised, Tail, intervals_of
-from ppi_cli.inference.matrix import Cumulative, Matrix, numeric_block
+from ppi_cli.inference.intervals import Ends, Studentised, Tail, intervals_of
+from ppi_cli.inference.ladder import Ladder, runs_backwards
 from ppi_cli.inference.means import FeatureMeans
 from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.predictors import feature_moments
-from ppi_cli.inference.rows import UNIT_INTERVAL, Rows
-from ppi_cli.inference.segments import Segments
+from ppi_cli.inference.result import Inverted, Result
+from ppi_cli.inference.rows import UNIT_INTERVAL
 from ppi_cli.inference.selection import predicted_quantiles
 from ppi_cli.inference.steps import ROUNDING, TIE_DIGITS, CountsBetween, Steps, count_between
 from ppi_cli.inference.study import Estimator, Sample, Study
-
-# Standard errors below zero at which a rank correlation shows that a prediction runs backwards.
-BACKWARDS_SCORE = -2.0
-# Where a ladder's cuts lie, in standard errors of the labeled share; the interval's ends fall among them.
-RUNGS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
-# Past the first number a search beats comparing with each cut. Past the second, neighbouring rungs share one.
-FEW_CUTS, MOST_CUTS = 100, 255
 
 
 @dataclass(frozen=True)
@@ -180,7 +173,7 @@ def _paired_counts(
 ) -> tuple[Ints, Ints, Ints]:
     """For each candidate: labeled rows below its cut, those also below it, and all rows below the cut."""
     cells, cell = study.cells, candidates.cells.codes
-    backwards: Mask = _runs_backwards(study, candidates, cuts)
+    backwards: Mask = runs_backwards(study, candidates, cuts)
     mirror = cuts.cells.starts + cuts.cells.stops - 1
     place = np.where(cells.spread(backwards), cells.spread(mirror) - cuts.places[0], cuts.places[0])
     labeled_below = cuts.cumulative(place)
@@ -194,57 +187,6 @@ def _paired_counts(
     return labeled_below[cut], both_below, overall
 
 
-@dataclass(frozen=True)
-class _Ladder:
-    # (strata, predictions, cuts), ascending.
-    cuts: Floats
-    # (cells, predictions, levels, rungs): each rung's cut, and the labeled share on its low-label side.
-    places: Ints
-    shares: Floats
-
-    @classmethod
-    def of(cls, sample: Sample, candidates: Steps, levels: Floats, weight: Floats) -> Self:
-        cell, predictions = np.arange(sample.cells.size)[:, None], sample.labeled.rows.predictions
-        shape, n_rungs = (sample.cells.size, len(predictions)), len(levels) * len(RUNGS)
-        kept = np.linspace(0, n_rungs - 1, min(n_rungs, MOST_CUTS)).round().astype(int)
-        nearest_kept = np.linspace(0, len(kept) - 1, n_rungs).round().astype(int)
-        cuts = np.empty((*shape, len(kept)))
-        places = np.empty((*shape, n_rungs), int)
-        shares = np.empty((*shape, n_rungs))
-        weight = sample.cells.shares(weight)
-        unit_variance = sample.units.cells.sum(sample.units.sum(weight) ** 2)
-        wanted = levels[:, None] + np.sqrt(np.outer(unit_variance, levels * (1 - levels)))[..., None] * RUNGS
-        for index, values in enumerate(predictions):
-            steps = Steps.of(sample.cells, values)
-            backwards = _runs_backwards(sample, candidates, steps)[:, None]
-            below = steps.cumulative(steps.places[0], weight)
-            own = np.where(backwards[..., None], 1 - wanted, wanted).reshape(len(cell), n_rungs)
-            order = own.argsort(axis=1)
-            gap = steps.nearest_gap(below, cell, own[cell, order[:, kept]])
-            cuts[:, index], places[cell, index, order] = steps.midpoints[gap], nearest_kept
-            shares[:, index] = np.where(backwards, 1 - below[gap], below[gap])[cell, places[:, index]]
-        by_rung = *shape, len(levels), len(RUNGS)
-        return cls(sample.by_cell.spread(cuts), places.reshape(by_rung), shares.reshape(by_rung))
-
-    def __call__(self, rows: Rows) -> Matrix:
-        """For each cut, whether the prediction is at most that."""
-        codes = tuple(
-            _cuts_below(rows.strata, self.cuts[:, at], values) for at, values in enumerate(rows.predictions)
-        )
-        return Cumulative(rows.strata, numeric_block(rows, 0), codes, (self.cuts.shape[2],) * len(codes))
-
-
-def _cuts_below(strata: Segments, cuts: Floats, values: Floats) -> Ints:
-    codes = np.zeros(len(values), dtype=np.int16)
-    if cuts.shape[1] > FEW_CUTS and strata.has_long_runs(cuts.shape[1]):
-        for stratum, rows in zip(strata.ids, strata.slices(), strict=True):
-            codes[rows] = np.searchsorted(cuts[stratum], values[rows])
-    else:
-        for cut in cuts.T:
-            codes += values > strata.spread(cut)
-    return codes.astype(np.intp)
-
-
 def _on_a_ladder(sample: Sample, candidates: Steps, levels: Floats) -> Estimator[Moments]:
     """Each share is a corrected mean. The pool is summarised at a few cuts around each level, and a search
     over the candidates gives each the rung whose labeled share is nearest its own.
@@ -252,7 +194,7 @@ def _on_a_ladder(sample: Sample, candidates: Steps, levels: Floats) -> Estimator
     cells, n_predictions = sample.cells, len(sample.labeled.rows.predictions)
     # Where the cuts belong depends on the sizes of any strata, which take a pass of their own.
     is_stratified = sample.by_cell.n_rows > cells.size
-    first_ladder = _Ladder.of(
+    first_ladder = Ladder.of(
         sample, candidates, levels[:0] if is_stratified else levels, sample.labeled.declared_weight
     )
     start, last = (
@@ -263,7 +205,7 @@ def _on_a_ladder(sample: Sample, candidates: Steps, levels: Floats) -> Estimator
     def conclude(study: Study, pool: Moments) -> Result:
         ladder, weight = first_ladder, study.inclusion.weight
         if is_stratified:
-            ladder = _Ladder.of(study, candidates, levels, weight)
+            ladder = Ladder.of(study, candidates, levels, weight)
             pool = study.pool.fold(partial(feature_moments, ladder))
         features = FeatureMeans.of(study, ladder, pool)
         label_share = candidates.cumulative(candidates.places[0], cells.shares(weight))
@@ -308,16 +250,6 @@ def _on_a_ladder(sample: Sample, candidates: Steps, levels: Floats) -> Estimator
         )
 
     return Estimator(partial(feature_moments, first_ladder), conclude)
-
-
-def _runs_backwards(sample: Sample, candidates: Steps, cuts: Steps) -> Mask:
-    """By cell: whether high predictions go with low labels."""
-    cells = sample.cells
-    label, prediction = cells.centred(candidates.places[0]), cells.centred(cuts.places[0])
-    correlation = safe_divide(
-        cells.sum(label * prediction), np.sqrt(cells.sum(label**2) * cells.sum(prediction**2))
-    )
-    return correlation * np.sqrt(cells.sizes) < BACKWARDS_SCORE
 
 
 def _ends(candidates: Steps, first: Ints, last: Ints, levels: Floats, n: Floats | Ints, tail: Tail) -> Ends:

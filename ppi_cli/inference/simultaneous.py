@@ -1,4 +1,4 @@
-"""Intervals that hold together, by the estimates' correlation (max-t).
+"""Statements about several terms at once: Wald's test, and intervals that hold together (max-t).
 
 If each of m normal estimates misses with chance p, some one does with chance m·p·E[1/S], where S is the
 number that miss, given that one chosen at random does. So they count as m·E[1/S] separate statements, which
@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri
 
-from ppi_cli.inference.arrays import Floats, Ints, Mask, diagonal, safe_divide
+from ppi_cli.inference.arrays import Floats, Ints, Mask, diagonal, inverse, safe_divide
+from ppi_cli.inference.intervals import Studentised
 
 # The normal scores at which the count is found. It changes slowly between them.
 SCORES = np.array([0.0, 1.0, 2.0, 2.6, 3.2, 4.0, 5.5, 8.0])
@@ -91,3 +92,18 @@ def _share_alone(loadings: Floats, members: Mask, two_sided: bool) -> Floats:
         misses = (np.abs(errors, out=errors) if two_sided else errors) > score
         shares.append(np.mean(1 / np.maximum(np.count_nonzero(misses, axis=2), 1), axis=1))
     return np.column_stack(shares)
+
+
+def wald_p_value(found: Studentised, covariance: Floats, cell: int, terms: Ints, null: Floats) -> float:
+    """With ν degrees of freedom for q terms, W·(ν − q + 1)/(ν·q) is F(q, ν − q + 1), as Hotelling's T² is.
+
+    NaN if the covariance rests on too few units to have an inverse.
+    """
+    distance, q = found.estimate[cell, terms] - null, len(terms)
+    statistic = distance @ inverse(covariance[cell][np.ix_(terms, terms)]) @ distance
+    freedom = np.broadcast_to(found.most_freedom, found.estimate.shape)[cell, terms].mean()
+    if np.isinf(freedom):
+        return float(chdtrc(q, statistic))
+    # A rare level has few degrees of freedom, but those of different levels are not the same ones.
+    spare = max(freedom - q + 1, freedom / q, 1)
+    return float(fdtrc(q, spare, statistic * spare / (spare + q - 1) / q))

@@ -240,11 +240,8 @@ def unmet_shift(correction: Floats, observed: Floats, expected: Floats) -> Float
     The labels alone would make that `correction`, which has the `observed` variance among them and the
     `expected` one by all rows. So far as they missed that spread it is held back, and it may fall short too.
     """
-    return (
-        UNMET_WEIGHT
-        * correction
-        * np.maximum(1 - safe_divide(observed, SPREAD_FLOOR * expected, 1.0), 0) ** 2
-    )
+    missed = np.maximum(1 - safe_divide(observed, SPREAD_FLOOR * expected, 1.0), 0)
+    return UNMET_WEIGHT * correction * missed**2
 
 
 def before_centring(cells: Segments, centred: Floats, uncentred: Floats) -> Floats:

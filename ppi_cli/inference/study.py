@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -23,9 +23,7 @@ from ppi_cli.inference.screening import (
     evidence_of_difference,
 )
 from ppi_cli.inference.segments import Segments
-
-if TYPE_CHECKING:
-    from ppi_cli.inference.intervals import Result
+lazy from ppi_cli.inference.result import Result
 
 # A standard error below this share of its estimate is none.
 ROUNDING = 1e-14

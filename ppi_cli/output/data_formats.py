@@ -120,7 +120,7 @@ def csv_rows(report: Report) -> tuple[list[str], Iterable[tuple[object, ...]]]:
     """The header, and the rows to go through once. Text is not escaped, and None is an empty field."""
     if isinstance(report, EstimateReport):
         groups = group_columns(report)
-        own = ESTIMATE_COLUMNS + ["best_rank", "worst_rank"] * (report.command == "rank")
+        own = [*ESTIMATE_COLUMNS, "best_rank", "worst_rank"] if report.is_leaderboard else ESTIMATE_COLUMNS
         return [*_renamed_apart(groups, own), *own], _estimate_rows(report, groups)
     if isinstance(report, PlanReport):
         alone = [f"labels_only_{name}" for name in Plan._fields]
@@ -132,7 +132,7 @@ def csv_rows(report: Report) -> tuple[list[str], Iterable[tuple[object, ...]]]:
 
 def _estimate_rows(report: EstimateReport, groups: Sequence[str]) -> Iterator[tuple[object, ...]]:
     settings = report.n_dropped, report.method, report.alpha, report.alternative
-    ranks = ranks_of(report) if report.command == "rank" else [()] * len(report.estimates)
+    ranks = ranks_of(report) if report.is_leaderboard else [()] * len(report.estimates)
     for (group, *own, labels_only, predictions_only), rank in zip(report.estimates, ranks, strict=True):
         yield (*map(group.get, groups), *own, *labels_only, predictions_only, *settings, *rank)
 

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ppi_cli.output import text
-from ppi_cli.output.figures import estimate_columns, pivoted_columns
-from ppi_cli.output.text import Column, plain
+from ppi_cli.output.figures import estimate_columns, marked, pivoted_columns
+from ppi_cli.output.text import SHORT, Column, plain
 from ppi_cli.report import LABELS_ALONE, BacktestReport, EstimateReport, Performance, Plan, PlanReport, Report
-
-# Marks coverage that falls short.
-SHORT = "!"
 
 
 class Table(NamedTuple):
@@ -32,11 +29,12 @@ def document_of(report: Report) -> Document:
     notes = list(report.notes)
     if isinstance(report, EstimateReport):
         captions = list(_estimate_captions(report))
-        tables = (
-            [Table((pivoted_columns if report.pivot else estimate_columns)(report))] if report.shown else []
-        )
+        columns = pivoted_columns if report.pivot else estimate_columns
+        tables = [Table(columns(report))] if report.shown else []
+        if marked(report):
+            notes.insert(0, f"{SHORT} marks the intervals that do not clear the gate.")
     elif isinstance(report, PlanReport):
-        pilot = [f"Pilot: {text.row_counts(report)}"] * bool(report.n_labeled)
+        pilot = [f"Pilot: {text.row_counts(report)}"] if report.n_labeled else []
         captions = [f"Goal: {report.goal}", text.level_and_method(report), *pilot]
         tables = list(_plan_tables(report))
     else:

@@ -29,26 +29,32 @@ class Figures(NamedTuple):
 
 
 def figures_of(report: EstimateReport) -> list[Figures]:
-    figures = [
-        Figures(
-            estimate=text.NO_ESTIMATE if row.estimate is None else show(row.estimate),
-            std_error=show(row.std_error)
-            if report.shows_errors and row.std_error and not report.ratios
-            else "",
-            interval=_ends(Interval(row.estimate, row.ci_low, row.ci_high), show, report.ratios),
-            p_value=text.p_value(row.p_value),
-            rank=rank,
-            worth=text.count(row.effective_n),
-            labels_estimate="" if row.labels_only.estimate is None else show(row.labels_only.estimate),
-            labels_interval=_ends(row.labels_only, show, report.ratios),
-            n_labeled=text.count(row.n_labeled),
-            predictions="" if row.predictions_only is None else show(row.predictions_only),
+    figures, has_error = [], report.shows_errors and not report.ratios
+    for row, show, rank in zip(report.shown, _formats(report), text.ranks(report), strict=True):
+        figures.append(
+            Figures(
+                estimate=text.NO_ESTIMATE if row.estimate is None else show(row.estimate),
+                std_error=show(row.std_error) if has_error and row.std_error else "",
+                interval=_ends(Interval(row.estimate, row.ci_low, row.ci_high), show, report.ratios),
+                p_value=text.p_value(row.p_value),
+                rank=rank,
+                worth=text.count(row.effective_n),
+                labels_estimate="" if row.labels_only.estimate is None else show(row.labels_only.estimate),
+                labels_interval=_ends(row.labels_only, show, report.ratios),
+                n_labeled=text.count(row.n_labeled),
+                predictions="" if row.predictions_only is None else show(row.predictions_only),
+            )
         )
-        for row, show, rank in zip(report.shown, _formats(report), text.ranks(report), strict=True)
-    ]
     if all((row.estimate, row.interval) == (row.labels_estimate, row.labels_interval) for row in figures):
-        return [row._replace(labels_estimate="", labels_interval="") for row in figures]
+        figures = [row._replace(labels_estimate="", labels_interval="") for row in figures]
+    for at in marked(report):
+        figures[at] = figures[at]._replace(estimate=f"{text.SHORT} {figures[at].estimate}")
     return figures
+
+
+def marked(report: EstimateReport) -> frozenset[int]:
+    """Of several rows, those that miss the gate."""
+    return report.gate.misses if report.gate and len(report.estimates) > 1 else frozenset()
 
 
 def estimate_columns(report: EstimateReport) -> list[Column]:

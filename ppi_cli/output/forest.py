@@ -59,7 +59,7 @@ def draw_forest(report: EstimateReport, figure: Figure) -> None:
     for index, (title, lines) in enumerate(panels.items()):
         axes = figure.add_subplot(grid[index], sharex=drawn[0][0] if drawn and report.shared_axis else None)
         drawn.append((axes, _draw_panel(axes, lines, report, is_thin)))
-        axes.set_title(title, loc="left", fontsize="medium")
+        axes.set_title(_shortened(title), loc="left", fontsize="medium")
         axes.tick_params(axis="y", labelleft=index % n_across == 0)
         if index >= len(panels) - n_across:
             axes.set_xlabel(textwrap.fill(_shortened(plain(report.quantity)), 2 * LONGEST_NAME // n_across))
@@ -75,7 +75,7 @@ def _panels(report: EstimateReport) -> dict[str, list[_Line]]:
     keys = [[*(plain(row.group.get(name, "")) for name in groups), plain(row.term)] for row in rows]
     varying = [at for at, values in enumerate(zip(*keys, strict=True)) if len(set(values)) > 1]
     across = None
-    if not report.shared_axis or (report.command == "accuracy" and varying[1:]):
+    if not report.shared_axis or (report.has_metrics and varying[1:]):
         across = len(groups) if len(groups) in varying else None
     elif varying[1:]:
         across = max(at for at in varying if at < len(groups))
@@ -84,17 +84,14 @@ def _panels(report: EstimateReport) -> dict[str, list[_Line]]:
     panels: dict[str, list[_Line]] = {}
     for key, row, rank in zip(keys, rows, text.ranks(report), strict=True):
         parts = [key[at] for at in varying if at != across]
-        title = (
-            ""
-            if across is None or not parts
-            else key[across]
-            if across == len(groups)
-            else f"{plain(groups[across])} = {key[across]}"
-        )
-        name = ": ".join(map(_shortened, parts or [key[-1 if across is None else across]]))
-        panels.setdefault(_shortened(title) or " " * len(panels) * (across is not None), []).append(
-            _Line(name, row, rank)
-        )
+        if across is None:
+            title, parts = "", parts or key[-1:]
+        elif parts:
+            title = key[across] if across == len(groups) else f"{plain(groups[across])} = {key[across]}"
+        else:
+            # A panel of one row is named by that row, and needs only a title of its own.
+            title, parts = " " * len(panels), [key[across]]
+        panels.setdefault(title, []).append(_Line(": ".join(map(_shortened, parts)), row, rank))
     return panels
 
 
@@ -112,19 +109,17 @@ def _draw_panel(axes: Axes, lines: Sequence[_Line], report: EstimateReport, is_t
         axes.set_xscale("log")
     for value, style in _marks(report).values():
         axes.plot([value] * 2, [-0.5, len(lines) - 0.5], **style)
-    unbounded = []
-    offset = OFFSET * (
-        not is_thin and any(line.row.labels_only[1:] != (line.row.ci_low, line.row.ci_high) for line in lines)
-    )
+    has_rivals = not is_thin and any(row.labels_only[1:] != (row.ci_low, row.ci_high) for _, row, _ in lines)
+    unbounded, offset = [], OFFSET if has_rivals else 0
     for index, (_, row, _) in enumerate(lines):
         if index % 2:
             axes.axhspan(index - 0.5, index + 0.5, color="#F4F4F4", linewidth=0, zorder=0)
         if row.estimate is None:
             axes.text(0.01, index, text.NO_ESTIMATE, transform=axes.get_yaxis_transform(), va="center")
-        own = Interval(row.estimate, row.ci_low, row.ci_high)
-        for interval, y, style in ((own, index - offset, RESULT), (row.labels_only, index, LABELS_ONLY))[
-            : 1 + bool(offset)
-        ]:
+        drawn = [(Interval(row.estimate, row.ci_low, row.ci_high), index - offset, RESULT)]
+        if has_rivals:
+            drawn.append((row.labels_only, index, LABELS_ONLY))
+        for interval, y, style in drawn:
             if interval.estimate is None:
                 continue
             points = [interval.estimate]

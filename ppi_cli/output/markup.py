@@ -33,7 +33,8 @@ def render_markdown(report: Report) -> str:
     for table in tables:
         heading, *rows = _cells(table, escaped, lambda number: number)
         rule = [":--" if column.left else "--:" for column in table.columns]
-        blocks += [f"**{table.heading}**"] * bool(table.heading)
+        if table.heading:
+            blocks.append(f"**{table.heading}**")
         blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in (heading, rule, *rows)))
     return "\n\n".join([*blocks, *map(escaped, notes)]) + "\n"
 
@@ -50,7 +51,8 @@ def render_latex(report: Report) -> str:
             for cells in _cells(table, escaped, lambda number: MINUS.sub("$-$", escaped(number)))
         )
         alignment = "".join("l" if column.left else "r" for column in table.columns)
-        lines += [rf"{table.heading}\par"] * bool(table.heading)
+        if table.heading:
+            lines.append(rf"{table.heading}\par")
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", heading, r"\hline", *rows, r"\hline"]
         lines.append(r"\end{tabular}\par\smallskip")
     sentences = (*(f"{caption}." for caption in captions), *notes)

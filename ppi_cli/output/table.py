@@ -27,7 +27,8 @@ def render_table(report: Report, screen: Screen = FILE) -> str:
             lines += _stacked(report, screen, screen.width)
         else:
             lines += grid(columns, screen, [EMPHASIS * on for on in emphasised])
-    lines += [*[""] * bool(notes), *(*screen.wrap(note) for note in notes)]
+    if notes:
+        lines += ["", *(*screen.wrap(note) for note in notes)]
     return "\n".join(lines) + "\n"
 
 

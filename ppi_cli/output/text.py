@@ -14,6 +14,8 @@ LABELS_ONLY = "labels only"
 PREDICTIONS_ONLY = "predictions only"
 WORTH, STD_ERROR = "worth in labels", "std. error"
 NO_ESTIMATE = "no estimate"
+# Marks coverage that falls short, and an interval that misses a gate.
+SHORT = "!"
 SIDES = {"two-sided": "two-sided", "greater": "lower bound", "less": "upper bound"}
 
 # Beyond these, a run of zeros is harder to read than an exponent.
@@ -44,7 +46,7 @@ def confidence(report: Report) -> str:
 def interval_kind(report: EstimateReport) -> str:
     kind = {"greater": "lower bounds", "less": "upper bounds"}.get(report.alternative, "intervals")
     looks = f" for every look up to {report.sequential:,} labels" if report.sequential else ""
-    together = "simultaneous " * (report.simultaneous and not report.standings)
+    together = "simultaneous " if report.simultaneous and not report.standings else ""
     return f"{confidence(report)} {together}confidence {kind}{looks}"
 
 
@@ -88,23 +90,17 @@ def design_phrases(design: AppliedDesign) -> Iterator[str]:
 def predictions_only(report: EstimateReport) -> str:
     """Of several predictions of one label, it is the first."""
     design = report.design
-    return (
-        f"{plain(design.predictions[0])} only"
-        if len(design.predictions) > len(design.label)
-        else PREDICTIONS_ONLY
-    )
+    has_several = len(design.predictions) > len(design.label)
+    return f"{plain(design.predictions[0])} only" if has_several else PREDICTIONS_ONLY
 
 
 def ranks_of(report: EstimateReport) -> list[tuple[int | None, int | None]]:
     """The best and the worst of each row that is shown, if it is a player or a level."""
-    entries = report.details.get("ranks", ()) if report.standings or report.command == "rank" else ()
-    found = {
-        (*each["group"].values(), ": ".join(filter(None, (each.get("label"), each["level"])))): (
-            each["best"],
-            each["worst"],
-        )
-        for each in entries
-    }
+    entries = report.details.get("ranks", ()) if report.standings or report.is_leaderboard else ()
+    found = {}
+    for each in entries:
+        term = ": ".join(filter(None, (each.get("label"), each["level"])))
+        found[*each["group"].values(), term] = each["best"], each["worst"]
     return [found.get((*row.group.values(), row.term), (None, None)) for row in report.shown]
 
 
@@ -137,7 +133,7 @@ def number_format(value: float, margin: float | None) -> Callable[[float], str]:
     size = max(abs(value), margin)
     decimals = 1 - exponent(margin)
     if SMALLEST_FIXED <= size < LARGEST_FIXED:
-        separator = "," * (size >= SMALLEST_SEPARATED)
+        separator = "," if size >= SMALLEST_SEPARATED else ""
         return f"{{:z{separator}.{max(0, min(decimals, DOUBLE_DIGITS - 1 - exponent(size)))}f}}".format
     return f"{{:z.{min(exponent(size) + decimals, DOUBLE_DIGITS - 1)}e}}".format
 

@@ -128,11 +128,8 @@ def _performances(
         (coverage, error) = each.coverage(truth)
         width = each.median_width()
         # The width of an interval from labels alone falls as the root of their number.
-        worth = (
-            n * gain * (alone / width) ** 2
-            if name != PREDICTIONS_ALONE and width > 0 and width + alone < inf
-            else None
-        )
+        has_worth = name != PREDICTIONS_ALONE and width > 0 and width + alone < inf
+        worth = n * gain * (alone / width) ** 2 if has_worth else None
         yield Performance(
             method=name,
             n_labeled=n,

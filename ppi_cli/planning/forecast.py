@@ -1,34 +1,21 @@
-"""The interval that a typical study of n labeled and N unlabeled rows will report, for many sizes at once.
+"""A forecast from a pilot, or from a guess at one."""
 
-The pilot is fitted as the estimating command would fit it, with its labels alone, with its own pool, and with
-a vast one. Each of those intervals is resized to n labels. Between them, variance is linear in N/(n + N).
-"""
-
-from collections.abc import Callable, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import ceil, log, pi, sqrt
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from ppi_cli.analysis.estimands.base import Estimand
 from ppi_cli.analysis.estimands.means import Mean
 from ppi_cli.analysis.estimands.quantiles import Quantiles, labels_to_bound
-from ppi_cli.analysis.messages import worded
 from ppi_cli.analysis.notices import FEW_LABELS
 from ppi_cli.errors import NotEstimableError
 from ppi_cli.inference.arrays import Floats, Keys, safe_divide
-from ppi_cli.inference.design import Design
-from ppi_cli.inference.diagnostics import Diagnostic
-from ppi_cli.inference.forecast import blended
-from ppi_cli.inference.intervals import Intervals, Result
-from ppi_cli.inference.published.means import PublishedResult, chosen_lambda
-from ppi_cli.inference.rows import UNIT_INTERVAL, HeldPool, Labeled, Names, Outcome, Pool, Rows, Summary
+from ppi_cli.inference.rows import UNIT_INTERVAL, Labeled, Names, Outcome, Rows
 from ppi_cli.inference.segments import Segments
 from ppi_cli.planning.pilot import Pilot
+from ppi_cli.planning.resizing import Forecast, PilotRows, Precision, gain_by_design, resized_fits
 from ppi_cli.planning.trials import of_units
 from ppi_cli.plans import Guess
 from ppi_cli.request import Alternative, Method, Statement, refuse_if
@@ -37,44 +24,8 @@ from ppi_cli.request import Alternative, Method, Statement, refuse_if
 LABELS_PER_TERM = 10
 # How often a study may lack any label in its rarest level.
 MISSED_LEVEL = 0.01
-# A pool that is doubled this often has no sampling error to speak of.
-DOUBLINGS = 24
 # Rows enough to stand for a guess or a weighted pilot with no error from rounding to whole rows.
 STAND_IN_ROWS = 50_000
-
-
-class Precision(NamedTuple):
-    variance: Floats
-    # From the estimate down to the lower end, and up to the upper end.
-    lower_arm: Floats
-    upper_arm: Floats
-
-    @classmethod
-    def of(cls, intervals: Intervals, tail: float, term: int) -> Precision:
-        low, high = intervals.ends(tail)
-        centre = np.clip(intervals.estimate, low, high)
-        return cls(
-            *(
-                values[:, term]
-                for values in np.broadcast_arrays(intervals.variance, centre - low, high - centre)
-            )
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Forecast:
-    # From n, N and the tail.
-    precision: Callable[[Floats, Floats, float], Precision]
-    # Of the influences of labels and predictions.
-    correlation: float
-    # The standard error of the widths, as a share of them.
-    error: float
-    fewest_labels: int = FEW_LABELS
-    # If widths cannot be given in the label's units: why, and the remedy.
-    unitless: str | None = None
-    # Labels come in whole clusters of about this size, and alone are each worth this many independent ones.
-    rows_per_unit: float = 1.0
-    design_gain: float = 1.0
 
 
 def forecast_from_pilot(pilot: Pilot) -> Forecast:
@@ -84,7 +35,7 @@ def forecast_from_pilot(pilot: Pilot) -> Forecast:
             "Every label in the pilot has the same value, which shows nothing of their spread. "
             "Label more rows, or plan from --correlation."
         )
-    rows = _Rows(
+    rows = PilotRows(
         replace(labeled, probability=None),
         study.pool.as_given,
         int(study.n_unlabeled.sum()),
@@ -97,11 +48,11 @@ def forecast_from_pilot(pilot: Pilot) -> Forecast:
         size = int(max(STAND_IN_ROWS, 4 * rows.n_pilot) / pilot.rows_per_unit)
         chosen = np.searchsorted(reach, (np.arange(size) + 0.5) / size * reach[-1])
         uniform = of_units(labeled, pilot.units, chosen[None])
-        rows = _Rows(uniform, HeldPool(uniform.rows.none()), 0, rows.n_pilot)
+        rows = PilotRows.alone(uniform, rows.n_pilot)
     if isinstance(estimand, Quantiles):
         forecast = _quantile_forecast(estimand, rows, pilot.analysis.request.statement)
     else:
-        forecast = replace(_forecast(estimand, rows, pilot.index), fewest_labels=_fewest_labels(pilot))
+        forecast = replace(resized_fits(estimand, rows, pilot.index), fewest_labels=_fewest_labels(pilot))
     # A paired comparison needs as many units as one mean does; otherwise each level does.
     fewest_units = FEW_LABELS * study.units.runs.size / study.units.cells.sizes.min()
     fewest = fewest_units * len(labeled.rows) / study.units.runs.size
@@ -113,12 +64,8 @@ def forecast_from_pilot(pilot: Pilot) -> Forecast:
 def design_gain(pilot: Pilot) -> float:
     """What a label is worth through pairing or clusters alone, in independent ones."""
     labeled = pilot.analysis.data.labeled
-    rows = _Rows(replace(labeled, probability=None), HeldPool(labeled.rows.none()), 0, len(labeled.rows))
-    return 1.0 if labeled.rows.cluster is None else _design_gain(rows.fitted(pilot.estimand), pilot.index)
-
-
-def _design_gain(result: Result, term: int) -> float:
-    return float(np.nan_to_num(result.worth / result.gain, nan=1.0)[0, term])
+    rows = PilotRows.alone(labeled, len(labeled.rows))
+    return 1.0 if labeled.rows.cluster is None else gain_by_design(rows.fitted(pilot.estimand), pilot.index)
 
 
 def _fewest_labels(pilot: Pilot) -> int:
@@ -145,58 +92,13 @@ def forecast_from_guess(guess: Guess, method: Method) -> Forecast:
             (guess.label_sd or 1) / scores.std() * np.reshape(np.meshgrid(scores, scores), (2, -1))
         )
         label = rho * prediction + sqrt(1 - rho**2) * noise
-    labeled = _table(label, prediction)
-    forecast = _forecast(Mean(method=method), _Rows(labeled, HeldPool(labeled.rows.none()), 0, np.inf), 0)
+    labeled = one_cell(label, prediction)
+    forecast = resized_fits(Mean(method=method), PilotRows.alone(labeled, np.inf), 0)
     remedy = "the label's spread is unknown. Give --label-sd, or --share for a 0/1 label."
     return replace(forecast, correlation=rho, unitless=None if share or guess.label_sd else remedy)
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """A uniform sample and its pool."""
-
-    labeled: Labeled
-    pool: Pool
-    n_unlabeled: int
-    # The labels that it rests on.
-    n_pilot: float
-
-    def fitted(self, estimand: Estimand, vast: bool = False) -> Result:
-        """A pool that is smaller than the sample says less of the predictions than the sample does."""
-        pool = (
-            self.pool
-            if not vast or self.n_unlabeled >= len(self.labeled.rows)
-            else HeldPool(self.labeled.rows)
-        )
-        # Repeating a pool makes its clusters larger, not more, so its error is taken away outright.
-        is_fixed = vast and self.labeled.rows.cluster is not None
-        design = Design(assume_same_population=True, finite_population=is_fixed)
-        found = estimand.fit(self.labeled, _Vast(pool) if vast else pool, design)
-        if found.found is None:
-            raise NotEstimableError(worded(found.diagnostics)[0].message)
-        return found.found[1]
-
-
-@dataclass(frozen=True)
-class _Vast:
-    """A pool, repeated."""
-
-    pool: Pool
-
-    def fold[S: Summary](self, summarise: Callable[[Rows], S]) -> S:
-        summary = self.pool.fold(summarise)
-        for _ in range(DOUBLINGS):
-            summary = summary.merge(deepcopy(summary))
-        return summary
-
-    def leading(self, n_rows: int) -> HeldPool:
-        return self.pool.leading(n_rows)
-
-    def diagnostics(self) -> Sequence[Diagnostic]:
-        return ()
-
-
-def _table(
+def one_cell(
     label: Floats,
     prediction: Floats,
     support: tuple[float, float] = (-np.inf, np.inf),
@@ -211,53 +113,7 @@ def _table(
     )
 
 
-def _forecast(estimand: Estimand, rows: _Rows, term: int) -> Forecast:
-    default, size = replace(estimand, method=Method.AUTO), len(rows.labeled.rows)
-    vast = rows.fitted(default, vast=True)
-    knots: dict[float, Any] = {0.0: vast.labels_only, 1.0: vast.intervals}
-    if estimand.method is not Method.AUTO:
-        precision = partial(
-            _published, estimand.fixed_lambda, rows.fitted(estimand, vast=not rows.n_unlabeled), term
-        )
-    else:
-        if rows.n_unlabeled:
-            knots[rows.n_unlabeled / (size + rows.n_unlabeled)] = rows.fitted(default).intervals
-        precision = partial(_between, dict(sorted(knots.items())), size, rows.n_pilot, term)
-    # With unlimited labels, the allowances are gone and the ratio of the variances is 1 − correlation².
-    alone, corrected = (
-        knots[share].resized(np.array([[1e9]]), 0.0).variance[0, term] for share in (0.0, 1.0)
-    )
-    sign = 1 if vast.lambda_ is None else np.sign(vast.lambda_[0, term])
-    # The relative error of a standard deviation is half that of its variance; normal residuals give 1/√(2n).
-    error = sqrt(size / rows.n_pilot) * knots[1.0].variance_error[0, term] / 2
-    return Forecast(
-        precision=precision,
-        correlation=float(sign * np.sqrt(max(1 - corrected / alone, 0))),
-        error=float(np.clip(error, (2 * rows.n_pilot) ** -0.5, 0.5)),
-        design_gain=1.0 if rows.labeled.rows.cluster is None else _design_gain(vast, term),
-    )
-
-
-def _between(
-    knots: dict[float, Any], size: int, n_pilot: float, term: int, n: Floats, n_unlabeled: Floats, tail: float
-) -> Precision:
-    share = n_unlabeled / (n + n_unlabeled)
-    weights = [np.interp(share, list(knots), own)[:, None] for own in np.eye(len(knots))]
-    return Precision.of(
-        blended(list(knots.values()), weights, n[:, None] / size, n[:, None] / n_pilot), tail, term
-    )
-
-
-def _published(
-    fixed: float | None, result: Result, term: int, n: Floats, n_unlabeled: Floats, tail: float
-) -> Precision:
-    assert isinstance(result, PublishedResult)
-    lambda_ = chosen_lambda(fixed, result.slope, (n_unlabeled / (n + n_unlabeled))[:, None])
-    spreads = replace(result.spreads, n=n[:, None], n_unlabeled=n_unlabeled[:, None])
-    return Precision.of(spreads.normal(np.zeros((1, 1)), lambda_), tail, term)
-
-
-def _quantile_forecast(estimand: Quantiles, rows: _Rows, statement: Statement) -> Forecast:
+def _quantile_forecast(estimand: Quantiles, rows: PilotRows, statement: Statement) -> Forecast:
     """The interval for the share below the quantile, stretched by the slope of the quantile function."""
     (level,) = estimand.quantiles
     label = rows.labeled.label
@@ -275,15 +131,13 @@ def _quantile_forecast(estimand: Quantiles, rows: _Rows, statement: Statement) -
     below = label <= quantile if quantile < label.max() else label < quantile
     # The default cuts the predictions at the same share, the published method at the same value.
     cut = np.nanquantile(prediction, below.mean()) if estimand.method is Method.AUTO else quantile
-    shares = _table(
+    shares = one_cell(
         1.0 * below,
         np.where(np.isnan(prediction), np.nan, prediction <= cut),
         UNIT_INTERVAL,
         rows.labeled.rows.cluster,
     )
-    of_share = _forecast(
-        Mean(method=estimand.method), _Rows(shares, HeldPool(shares.rows.none()), 0, rows.n_pilot), 0
-    )
+    of_share = resized_fits(Mean(method=estimand.method), PilotRows.alone(shares, rows.n_pilot), 0)
     forecast = replace(of_share, fewest_labels=max(FEW_LABELS, needed))
     if np.mean(label == label[np.argmin(np.abs(label - quantile))]) > max(window, 1.5 / rows.n_pilot):
         remedy = (

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ppi_cli.analysis.estimands import request_for
-from ppi_cli.analysis.estimands.base import Analysis, Estimand, Request
+from ppi_cli.analysis.estimands.answers import Analysis
+from ppi_cli.analysis.estimands.base import Estimand, Request
 from ppi_cli.analysis.estimands.comparison import Comparison
 from ppi_cli.analysis.estimands.means import Mean
 from ppi_cli.analysis.estimands.quantiles import Quantiles
@@ -17,7 +18,7 @@ from ppi_cli.analysis.run import analyse
 from ppi_cli.inference.design import Units
 from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.rows import Kind
-from ppi_cli.reading.dataset import Files
+from ppi_cli.reading.files import Files
 from ppi_cli.request import Method, refuse_if
 
 REGRESSION_FLAGS = {

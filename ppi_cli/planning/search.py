@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from ppi_cli.analysis.notices import FEW_LABELS
 from ppi_cli.inference.arrays import Floats, Ints, Mask, first_true, safe_divide
-from ppi_cli.planning.forecast import Forecast
+from ppi_cli.planning.resizing import Forecast
 from ppi_cli.plans import Aim, Goal, Market
 from ppi_cli.request import MOST_ROWS, Alternative, Statement
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppi_cli.analysis.estimands.base import Estimand
 from ppi_cli.analysis.estimates import ends_of
-from ppi_cli.inference.arrays import Floats, Ints, Mask
+from ppi_cli.inference.arrays import Floats, Ints
 from ppi_cli.inference.design import Design, Units
 from ppi_cli.inference.rows import HeldPool, Labeled
 from ppi_cli.inference.segments import Segments, sort_codes
@@ -57,14 +57,6 @@ class Trials:
 
 def fit_studies(estimand: Estimand, labeled: Labeled, pool: HeldPool, design: Design = UNDECLARED) -> Fit:
     return estimand.fit(labeled, pool, replace(design, separate_studies=True))
-
-
-def hide_labels(everyone: Labeled, is_labeled: Mask) -> tuple[Labeled, HeldPool]:
-    """Split fully labeled rows; every stratum must keep a label."""
-    strata = everyone.rows.strata
-    n_labeled = strata.sum(is_labeled)
-    labeled = everyone.take(is_labeled, Segments.of_counts(n_labeled), everyone.strata_of_cells)
-    return labeled, HeldPool(everyone.rows.take(~is_labeled, Segments.of_counts(strata.sizes - n_labeled)))
 
 
 def redrawn(

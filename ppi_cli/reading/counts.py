@@ -134,23 +134,15 @@ def without_labeled(cleaner: Cleaner, tables: Sequence[Part], labeled: pl.DataFr
     for part in tables:
         joined = []
         for lines in _lines(cleaner, part):
-            before = pl.col(COUNT).cum_sum().over(keys) - pl.col(COUNT)
-            taken = (
-                lines.join(left, keys, nulls_equal=True, maintain_order="left")
-                .with_columns(taken=(pl.col(LABELED) - before).clip(0, pl.col(COUNT)).cast(pl.Int64))
-                .drop(LABELED)
-            )
-            joined += taken[ROW].to_numpy().repeat(taken["taken"].to_numpy()).tolist()
-            left = (
-                left.join(
-                    taken.group_by(keys).agg(pl.sum("taken")),
-                    keys,
-                    "left",
-                    nulls_equal=True,
-                    maintain_order="left",
-                )
-                .select(*keys, pl.col(LABELED) - pl.col("taken").fill_null(0))
-                .filter(pl.col(LABELED) > 0)
+            # Earlier lines with the same values have taken as many as they count.
+            still_wanted = pl.col(LABELED) - (pl.col(COUNT).cum_sum().over(keys) - pl.col(COUNT))
+            lines = lines.join(left, keys, nulls_equal=True, maintain_order="left")
+            lines = lines.with_columns(taken=still_wanted.clip(0, pl.col(COUNT)).cast(pl.Int64))
+            joined += lines[ROW].to_numpy().repeat(lines["taken"].to_numpy()).tolist()
+            taken = lines.group_by(keys).agg(pl.sum("taken"))
+            left = left.join(taken, keys, "left", nulls_equal=True, maintain_order="left")
+            left = left.select(*keys, pl.col(LABELED) - pl.col("taken").fill_null(0)).filter(
+                pl.col(LABELED) > 0
             )
         remaining.append(replace(part, joined=tuple(joined)))
     if len(left):

@@ -2,11 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from itertools import islice
 
 import polars as pl
 
@@ -25,12 +23,13 @@ from ppi_cli.reading.counts import (
     with_inclusion_probabilities,
     without_labeled,
 )
-from ppi_cli.reading.expressions import own_columns, shape
-from ppi_cli.reading.formats import Field, Kind, ReadOptions, Source, open_sources
-from ppi_cli.reading.formats.kept import KeptCells
-from ppi_cli.reading.formats.opening import name_files
-from ppi_cli.reading.formats.source import folded, nearest
+from ppi_cli.reading.expressions import own_columns
+from ppi_cli.reading.files import Files
+from ppi_cli.reading.formats import Field, Kind, Source
+from ppi_cli.reading.formats.advice import nearest
+from ppi_cli.reading.formats.source import folded
 from ppi_cli.reading.joining import join_labels
+from ppi_cli.reading.kinds import is_declared_categorical, layout_of
 from ppi_cli.reading.labels import (
     Held,
     check_label_count,
@@ -42,46 +41,21 @@ from ppi_cli.reading.labels import (
     rounded_probabilities,
 )
 from ppi_cli.reading.models import refuse_related_covariates, score_verdicts, with_formula
-from ppi_cli.reading.passes import Runner
 from ppi_cli.reading.pool import FilePool, Reader
 from ppi_cli.reading.repeats import refuse_idle_combine, refuse_repeated_items, settle_repeats, stacked
 from ppi_cli.reading.roles import (
     PROBABILITY,
+    ROUND_COLUMN,
     Layout,
     Part,
     Role,
-    is_declared_categorical,
     is_sheet,
     with_recorded_design,
 )
 from ppi_cli.reading.rounds import across_rounds, as_pilot, drawn_rows, skipped_rows, with_round
 from ppi_cli.reading.survey import Survey, clusters_cross_strata, design_frames
 from ppi_cli.reading.vocabulary import Key
-from ppi_cli.request import Columns, Inputs, refuse_if
-lazy from ppi_cli.reading.dask_runner import DaskRunner
-
-# Less text than this is parsed again sooner than it is kept.
-WORTH_KEEPING_BYTES = 2**20
-
-
-@dataclass(frozen=True)
-class Files:
-    """The opened inputs, with a folder that lasts as long as they do."""
-
-    inputs: Inputs
-    mixed: list[Source]
-    labeled: list[Source]
-    unlabeled: list[Source]
-    runner: Runner
-    scratch: Path
-
-    @property
-    def sources(self) -> list[Source]:
-        return [*self.mixed, *self.labeled, *self.unlabeled]
-
-    @property
-    def paths(self) -> list[Path]:
-        return [source.file.original or source.file.path for source in self.sources]
+from ppi_cli.request import Columns, refuse_if
 
 
 @dataclass(frozen=True)
@@ -109,31 +83,6 @@ class Dataset:
         return sizes
 
 
-@contextmanager
-def open_files(
-    inputs: Inputs, required: tuple[str, ...], of_other_parts: tuple[str, ...] = ()
-) -> Iterator[Files]:
-    """`required` names the columns that the run needs on every row, and the others those of later parts."""
-    options = ReadOptions(
-        inputs.delimiter, inputs.encoding, inputs.skip_rows, inputs.sheet, inputs.records, required
-    )
-    with TemporaryDirectory(prefix="ppi-") as folder:
-        mixed, labeled, unlabeled = open_sources(
-            [inputs.files, inputs.labeled, inputs.unlabeled], options, Path(folder)
-        )
-        for source in (*mixed, *unlabeled):
-            if (
-                not (source.columnar or inputs.scheduler)
-                and source.file.path.stat().st_size > WORTH_KEEPING_BYTES
-            ):
-                source.kept = KeptCells(Path(folder), of_other_parts)
-        if inputs.file_column:
-            name_files([*mixed, *labeled, *unlabeled], inputs.file_column)
-        shape([*mixed, *labeled, *unlabeled], inputs)
-        with closing(_runner(inputs.scheduler)) as runner:
-            yield Files(inputs, mixed, labeled, unlabeled, runner, Path(folder))
-
-
 def load(
     files: Files, columns: Columns, allowed: Allowed, *, folds_again: bool = False, random_size: bool = False
 ) -> Dataset:
@@ -141,24 +90,17 @@ def load(
 
     With `random_size`, weighted rows are a survey even if it has no strata: their total is an estimate.
     """
-    settle_repeats(files.sources, columns.id)
-    refuse_repeated_items(files.sources, columns)
-    if columns.side_by_side:
-        files, columns = _stacked(files, columns)
-    refuse_idle_combine(files.sources, columns)
-    columns = with_formula(columns, files.sources)
-    if columns.margins:
-        refuse_related_covariates(columns, files.sources)
-    if columns.sides:
-        score_verdicts(columns, files.sources)
+    files, columns = _prepared(files, columns)
     parts, tally = _parts(files, columns), Tally()
     recording = [part.source for part in parts if columns.id or part.has_labels]
     columns = with_recorded_design(columns, recording)
     has_hints = allowed.missing_covariates and not files.inputs.drop_missing
-    layout = Layout.of(
+    layout = layout_of(
         columns, parts, classes=allowed.classes, has_hints=has_hints, has_words=allowed.missing_predictions
     )
     _refuse_filters_of_labels(layout, parts)
+
+    # The labeled rows, and the parts that hold the others.
     with_labels, tables = [part for part in parts if part.has_labels], count_tables(layout, parts)
     if layout.id:
         of_rows = [part for part in parts if part not in tables]
@@ -170,20 +112,15 @@ def load(
     for covariate in layout.categorical:
         if not is_declared_categorical(covariate.name, columns):
             refuse_mostly_numbers(held.frames, covariate.observed)
-    tally.diagnostics += (
-        Diagnostic("unfinished-log", {"file": each.name}) for each in files.sources if each.file.is_unfinished
-    )
-    tally.diagnostics += _misnamed_label(layout, files.mixed, parts)
+    tally.diagnostics += _doubtful_files(layout, files, parts)
     tally.diagnostics += _unfiltered(files, [*pool_parts, *tables] if layout.id else parts, tables)
     frame, labeled_by_file = _cleaned(held, cleaner, [] if tables else pool_parts, tally)
 
+    # The design, so far as sheets, tables of counts and a survey's strata give it.
     if layout.has_sheets:
-        tally.diagnostics += rounded_probabilities(
-            frame, n_unlabeled := cache(partial(_count, cleaner, tables or pool_parts))
+        frame = _weighted_by_round(
+            frame, list(filter(is_sheet, recording)), cleaner, tables or pool_parts, tally
         )
-        drawn = drawn_rows(layout, sheets := list(filter(is_sheet, recording)))
-        frame, of_rounds = across_rounds(frame, drawn, layout, n_unlabeled)
-        tally.diagnostics += [*of_rounds, *skipped_rows(layout, sheets)]
     refuse_uncounted_table(layout, pool_parts, frame)
     only_sizes = bool(tables) and not has_every_column(layout, tables)
     if only_sizes:
@@ -228,6 +165,21 @@ def load(
     )
 
 
+def _prepared(files: Files, columns: Columns) -> tuple[Files, Columns]:
+    """With one row for each item and system, the model's formula, and verdicts as scores."""
+    settle_repeats(files.sources, columns.id)
+    refuse_repeated_items(files.sources, columns)
+    if columns.side_by_side:
+        files, columns = _stacked(files, columns)
+    refuse_idle_combine(files.sources, columns)
+    columns = with_formula(columns, files.sources)
+    if columns.margins:
+        refuse_related_covariates(columns, files.sources)
+    if columns.sides:
+        score_verdicts(columns, files.sources)
+    return files, columns
+
+
 def _cleaned(
     held: Held, cleaner: Cleaner, pool: list[Part], tally: Tally
 ) -> tuple[pl.DataFrame, Counter[str]]:
@@ -247,16 +199,26 @@ def _cleaned(
             sum(1 for _ in cleaner.unlabeled_frames(part, tally))
         tally.refuse_missing(layout)
     if not by_file.total():
+        hint = " Does --where leave any?" if any(part.source.shaping.filters for part in pool) else ""
         raise NotEstimableError(
-            f"Too few labels: no usable row has a value in '{layout.observed[0].column}'."
-            + " Does --where leave any?" * any(part.source.shaping.filters for part in pool)
+            f"Too few labels: no usable row has a value in '{layout.observed[0].column}'.{hint}"
         )
     return combined(frames, layout), by_file
 
 
-def _count(cleaner: Cleaner, pool: list[Part]) -> int:
-    """This takes a pass of its own."""
-    return sum(n_rows(frame) for part in pool for frame in cleaner.unlabeled_frames(part, Tally()))
+def _weighted_by_round(
+    labeled: pl.DataFrame, sheets: list[Source], cleaner: Cleaner, pool: list[Part], tally: Tally
+) -> pl.DataFrame:
+    @cache
+    def n_unlabeled() -> int:
+        """This takes a pass of its own."""
+        return sum(n_rows(frame) for part in pool for frame in cleaner.unlabeled_frames(part, Tally()))
+
+    layout = cleaner.layout
+    tally.diagnostics += rounded_probabilities(labeled, n_unlabeled)
+    labeled, of_rounds = across_rounds(labeled, drawn_rows(layout, sheets), layout, n_unlabeled)
+    tally.diagnostics += [*of_rounds, *skipped_rows(layout, sheets)]
+    return labeled
 
 
 def _is_stratified_sample(layout: Layout, cleaner: Cleaner, pool: list[Part]) -> bool:
@@ -320,6 +282,16 @@ def _parts(files: Files, columns: Columns) -> list[Part]:
     return parts
 
 
+def _doubtful_files(layout: Layout, files: Files, parts: list[Part]) -> Iterator[Diagnostic]:
+    for source in files.sources:
+        if source.file.is_unfinished:
+            yield Diagnostic("unfinished-log", {"file": source.name})
+    yield from _misnamed_label(layout, files.mixed, parts)
+    if not (layout.probability or layout.strata or layout.weight):
+        sheets = (part.source for part in parts if part.has_labels and ROUND_COLUMN in part.source.header)
+        yield from (Diagnostic("assumed-uniform:sheet", {"file": sheet.name}) for sheet in islice(sheets, 1))
+
+
 def _misnamed_label(layout: Layout, mixed: list[Source], parts: list[Part]) -> Iterator[Diagnostic]:
     """A file without the label's column is unlabeled, which is a loss if the column is only misspelt."""
     label = layout.observed[0].column
@@ -329,10 +301,3 @@ def _misnamed_label(layout: Layout, mixed: list[Source], parts: list[Part]) -> I
     owners = {name: source for source in mixed[::-1] if source not in with_labels for name in source.header}
     if near := nearest(label, (name for name in owners if folded(name) not in known)):
         yield Diagnostic("label-column-absent", {"file": owners[near].name, "label": label, "near": near})
-
-
-def _runner(scheduler: str | None) -> Runner:
-    if scheduler is None:
-        return Runner()
-
-    return DaskRunner(scheduler)

@@ -73,13 +73,10 @@ def own_columns(source: Source, name: str) -> set[str]:
     return {folded(name)}
 
 
-def _bound(
-    text: str, sql: str, sources: Sequence[Source], is_filter: bool
-) -> Iterator[tuple[Source, Expression]]:
-    # For each name, whether the expression treats it as text.
+def _translated(text: str, sql: str) -> tuple[str, dict[str, bool]]:
+    """The SQL with operands c0, c1, ... and values spelled as keys; and which names it takes for text."""
     names: dict[str, bool] = {}
-    sql = ORDERED_NUMBER.sub(r"\1\2", TYPED_TEXT.sub("", sql))
-    sql = EQUALS_TRUTH.sub(_in_any_spelling, sql)
+    sql = EQUALS_TRUTH.sub(_in_any_spelling, ORDERED_NUMBER.sub(r"\1\2", TYPED_TEXT.sub("", sql)))
     refuse_if(
         ORDERED_DATE.search(sql), f"{text}: dates are in order only as 2024-02-01, here and in the file."
     )
@@ -87,7 +84,6 @@ def _bound(
     def renamed(token: re.Match[str]) -> str:
         name = token["bare"] or (token["quoted"] or "").replace('""', '"')
         if token[0].startswith("'") and BEFORE_VALUE.search(sql, 0, token.start()):
-            # In the one spelling that the column's values get.
             return f"'{spelling(token[0][1:-1])}'"
         if not name or (token["bare"] and name.lower() in KEYWORDS.split()):
             return token[0]
@@ -99,13 +95,19 @@ def _bound(
         return f"c{list(names).index(name)}"
 
     # In brackets, a stray word after the expression is not taken for its name.
-    rewritten = f"({NAME.sub(renamed, sql)})"
+    return f"({NAME.sub(renamed, sql)})", names
+
+
+def _bound(
+    text: str, sql: str, sources: Sequence[Source], is_filter: bool
+) -> Iterator[tuple[Source, Expression]]:
+    """The expression for each source that has its columns."""
+    rewritten, names = _translated(text, sql)
     try:
         parsed(rewritten)
     except pl.exceptions.PolarsError as error:
-        raise Expression(text, rewritten, tuple(Operand(name, pl.String) for name in names)).refusal(
-            error
-        ) from None
+        unbound = Expression(text, rewritten, tuple(Operand(name, pl.String) for name in names))
+        raise unbound.refusal(error) from None
     having = [source for source in sources if all(source.find(name) is not None for name in names)]
     if not having:
         _refuse_absent(text, list(names), sources)
@@ -146,16 +148,13 @@ def _check(expression: Expression, is_filter: bool) -> None:
 
 
 def _refuse_absent(text: str, names: list[str], sources: Sequence[Source]) -> None:
+    likeliest = max(sources, key=lambda source: sum(source.find(each) is not None for each in names))
     for name in names:
         if all(source.find(name) is None for source in sources):
-            try:
-                max(sources, key=lambda source: sum(source.find(each) is not None for each in names)).require(
-                    name
-                )
-            except InputError as error:
-                raise InputError(
-                    f"{text}: {error} Text goes in single quotes, and names with spaces in double."
-                ) from None
+            raise InputError(
+                f"{text}: {likeliest.name}: there is no column {quoted(name)}. {likeliest.advice(name)} "
+                "Text goes in single quotes, and names with spaces in double."
+            )
     raise InputError(
         f"{text}: no one file has all of its columns. It is applied to each file before --id joins them."
     )

@@ -89,13 +89,7 @@ class _Join:
         self.listed = self._read_label_files()
         self.labels = self.listed.filter(layout.is_labeled)
         if (how := self.sources[0].shaping.combine) and len(self.labels):
-            self.labels = combined_rows(
-                self.labels,
-                [ID],
-                layout.observed,
-                how,
-                lambda tied: self.sources[tied[FILE][0]].locate(tied[ROW][0]),
-            )
+            self.labels = combined_rows(self.labels, [ID], layout.observed, how, self._place)
         elif any(is_sheet(part.source) for part in label_files):
             # A row that was drawn twice, as in a pilot and a sheet, counts once if its labels agree.
             self.labels = self.labels.unique([ID, *self.observed], keep="first", maintain_order=True)
@@ -108,11 +102,8 @@ class _Join:
         """Hold its labeled rows. All but the label comes from here: a spreadsheet may have changed a copy."""
         layout, source, is_labeled = self.layout, part.source, self.layout.is_labeled
         own = layout.observed if part.role is Role.MIXED else []
-        labels = self.labels.select(
-            ID, *self.observed, *(alias for alias in OWN_SIDES if alias in self.labels)
-        )
-        joined = []
-        n_found = len(self.found)
+        sides = [alias for alias in OWN_SIDES if alias in self.labels]
+        labels, joined, n_found = self.labels.select(ID, *self.observed, *sides), [], len(self.found)
         fields = [*layout.shared, *own, *layout.optional(source), *layout.id]
         for batch in runner.watched(read(source, fields, keep=True)):
             frame = with_ids(batch, layout.id, source)
@@ -120,25 +111,7 @@ class _Join:
             matched = frame.filter(self.wanted.holds(frame[ID].to_numpy()))
             self.found.append(matched[ID])
             if own and len(twice := matched.filter(is_labeled)):
-                # A row that the pool has labeled too counts once if the labels agree.
-                both = pl.concat(
-                    [
-                        self.labels,
-                        self._table(
-                            with_sides_in_order(
-                                twice.with_columns(
-                                    pl.col(side.alias).alias(alias)
-                                    for side, alias in zip(layout.sides, OWN_SIDES, strict=False)
-                                    if alias in labels
-                                ),
-                                layout,
-                            ),
-                            source,
-                        ),
-                    ],
-                    how="diagonal_relaxed",
-                )
-                refuse_repeats(both.unique([ID, *self.observed]), layout.id, self.sources)
+                self._refuse_disagreement(twice, source)
             rows = matched.drop(field.alias for field in own).join(labels, on=ID, maintain_order="left")
             rows = with_sides_of_pool(rows, layout, source)
             joined += rows[ROW].to_list()
@@ -148,6 +121,14 @@ class _Join:
         if own and len(self.found) == n_found and _is_all_labeled(layout, part):
             self.unmatched.append(source)
         return replace(part, joined=tuple(joined))
+
+    def _refuse_disagreement(self, rows: pl.DataFrame, source: Source) -> None:
+        """A row that the pool has labeled too counts once if the labels agree."""
+        if OWN_SIDES[0] in self.labels:
+            own = {alias: rows[side.alias] for alias, side in zip(OWN_SIDES, self.layout.sides, strict=True)}
+            rows = with_sides_in_order(rows.with_columns(**own), self.layout)
+        both = pl.concat([self.labels, self._table(rows, source)], how="diagonal_relaxed")
+        refuse_repeats(both.unique([ID, *self.observed]), self.layout.id, self.sources)
 
     def add_files_beside_pool(self) -> list[Part]:
         """A label file lies wholly in the pool or, if it has every column, may lie wholly outside it."""
@@ -210,10 +191,8 @@ class _Join:
     def _read_label_files(self) -> pl.DataFrame:
         layout, held = self.layout, Held()
         for source in self.sources[: len(self.label_files)]:
-            for frame in read(
-                source.reshaped(repeated_id=()),
-                [*layout.observed, *layout.id, *layout.optional(source), *own_sides(layout, source)],
-            ):
+            fields = [*layout.observed, *layout.id, *layout.optional(source), *own_sides(layout, source)]
+            for frame in read(source.reshaped(repeated_id=()), fields):
                 frame = with_sides_in_order(frame, layout)
                 held.add(source, self._table(with_round(with_ids(frame, layout.id, source), source), source))
         types = {
@@ -231,11 +210,13 @@ class _Join:
         spelled = (canonical(frame[field.alias]) for field in keys)
         return frame.with_columns(*spelled, pl.lit(self.sources.index(source)).alias(FILE))
 
+    def _place(self, rows: pl.DataFrame) -> str:
+        return self.sources[rows[FILE][0]].locate(rows[ROW][0])
+
     def _refuse_lost(self, lost: pl.DataFrame, clue: str = "") -> NoReturn:
-        place = self.sources[lost[FILE][0]].locate(lost[ROW][0])
         others = f", nor are {len(lost) - 1:,} more" if len(lost) > 1 else ""
         raise InputError(
-            f"{place}: {described(lost, self.layout.id)} is not in the pool{clue or others}. "
+            f"{self._place(lost)}: {described(lost, self.layout.id)} is not in the pool{clue or others}. "
             "A spreadsheet drops leading zeros and rounds long ids unless the column is formatted as text; "
             "restore the ids, or give the pool that the rows were drawn from."
         )
@@ -280,18 +261,15 @@ class _Joined(Source):
 def _with_chances(frame: pl.DataFrame, layout: Layout, recorded: pl.DataFrame) -> pl.DataFrame:
     """Labeled rows, with the probability and round that are `recorded` for their `ID`, or else their own."""
     frame = as_pilot(frame) if layout.has_sheets else frame
-    is_recorded = pl.col(ID).is_in(recorded[ID].implode())
-    return frame.with_columns(
-        pl.when(is_recorded)
-        .then(
-            pl.col(ID).replace_strict(
-                recorded[ID], recorded[name], default=None, return_dtype=recorded[name].dtype
-            )
+
+    def column(name: str) -> pl.Expr:
+        given = pl.col(ID).replace_strict(
+            recorded[ID], recorded[name], default=None, return_dtype=recorded[name].dtype
         )
-        .otherwise(pl.col(name) if name in frame else None)
-        .alias(name)
-        for name in (PROBABILITY, ROUND, SHEET)
-    )
+        own = pl.col(name) if name in frame else None
+        return pl.when(pl.col(ID).is_in(recorded[ID].implode())).then(given).otherwise(own).alias(name)
+
+    return frame.with_columns(map(column, (PROBABILITY, ROUND, SHEET)))
 
 
 def _first_id(sources: Sequence[Source], ids: Sequence[Field]) -> str | None:

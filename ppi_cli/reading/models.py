@@ -13,7 +13,8 @@ from ppi_cli.reading.expressions import derive, operand_of, own_columns
 from ppi_cli.reading.formats import ROW, Field, Source, canonical, leading_values
 from ppi_cli.reading.formats.shaping import Expression, Operand
 from ppi_cli.reading.formats.source import folded
-from ppi_cli.reading.roles import VERDICTS_REMEDY, Layout
+from ppi_cli.reading.kinds import VERDICTS_REMEDY
+from ppi_cli.reading.roles import Layout
 from ppi_cli.request import Columns, refuse_if
 
 TIE = "^(tie|draw|both|neither)([^a-z]|$)"
@@ -59,13 +60,8 @@ def score_verdicts(columns: Columns, sources: Sequence[Source]) -> None:
     players = {*leading_values(sources, side) for side in columns.sides}
     for name in (columns.label, *columns.predictions):
         seen = leading_values(sources, name)
-        if (
-            pl.Series(seen, dtype=pl.String)
-            .cast(pl.Float64, strict=False)
-            .is_between(0, 1)
-            .fill_null(False)
-            .all()
-        ):
+        scores = pl.Series(seen, dtype=pl.String).cast(pl.Float64, strict=False)
+        if scores.is_between(0, 1).fill_null(False).all():
             is_derived = any(folded(name) in source.shaping.derived for source in sources)
             refuse_if(
                 "0" in of_sides[0] and {"0", "1"} >= set(seen) and not is_derived,
@@ -80,25 +76,27 @@ def score_verdicts(columns: Columns, sources: Sequence[Source]) -> None:
             f"In '{name}', {listed(sorted(players))} could be players or sides. Recode it with --with.",
         )
         for source in (source for source in sources if source.find(name)):
-            sides = columns.sides * (not names_sides and all(map(source.find, columns.sides)))
-            cases = ["WHEN c0 IN ('true', 'false') THEN c0"]
-            cases += (f"WHEN c0 = c{at + 1} THEN '{1 - at}'" for at in range(len(sides)))
-            for score, words in zip("10", of_sides, strict=True):
-                spelled = (word.replace("'", "''") for word in sorted(words))
-                cases += (f"WHEN lower(c0) = '{word}' THEN '{score}'" for word in spelled)
-            cases.append(f"WHEN lower(c0) ~ '{TIE}' THEN '0.5'")
-            # Anything else is refused in a label. In a prediction it is no verdict.
-            otherwise = "c0" if name == columns.label else "CAST(TRY_CAST(c0 AS DOUBLE) AS TEXT)"
+            sides = columns.sides if not names_sides and all(map(source.find, columns.sides)) else ()
             operands = (Operand(operand_of(source, each), pl.String, each == name) for each in (name, *sides))
-            derive(
-                source,
-                name,
-                Expression(name, f"CASE {' '.join(cases)} ELSE {otherwise} END", tuple(operands)),
-            )
+            sql = _scoring(of_sides, has_players=bool(sides), is_label=name == columns.label)
+            derive(source, name, Expression(name, sql, tuple(operands)))
         refuse_if(
             set(leading_values(sources, name)) <= {"0.5"},
             f"'{name}' names no winner: it holds {listed(seen)}. {VERDICTS_REMEDY}",
         )
+
+
+def _scoring(of_sides: list[set[str]], has_players: bool, is_label: bool) -> str:
+    """SQL for the verdict c0, where c1 and c2 are the players, and `of_sides` the words for their sides."""
+    cases = ["WHEN c0 IN ('true', 'false') THEN c0"]
+    if has_players:
+        cases += ["WHEN c0 = c1 THEN '1'", "WHEN c0 = c2 THEN '0'"]
+    for score, words in zip("10", of_sides, strict=True):
+        spelled = (word.replace("'", "''") for word in sorted(words))
+        cases += (f"WHEN lower(c0) = '{word}' THEN '{score}'" for word in spelled)
+    cases.append(f"WHEN lower(c0) ~ '{TIE}' THEN '0.5'")
+    # Anything else is refused in a label. In a prediction it is no verdict.
+    return f"CASE {' '.join(cases)} ELSE {'c0' if is_label else 'CAST(TRY_CAST(c0 AS DOUBLE) AS TEXT)'} END"
 
 
 def own_sides(layout: Layout, source: Source) -> list[Field]:

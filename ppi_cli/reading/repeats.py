@@ -54,10 +54,9 @@ def refuse_idle_combine(sources: Sequence[Source], columns: Columns) -> None:
 
 
 def _item(source: Source) -> list[str]:
-    is_log = isinstance(source, JsonLinesSource)
-    return [item for item, repeat in REPEATED_BY.items() if is_log and {item, repeat} <= set(source.header)][
-        :1
-    ]
+    """The column of a log's items, if this is a log."""
+    header = set(source.header) if isinstance(source, JsonLinesSource) else set()
+    return [item for item, repeat in REPEATED_BY.items() if {item, repeat} <= header][:1]
 
 
 def _has_repeats(source: Source, names: Sequence[str]) -> bool:
@@ -81,9 +80,8 @@ def stacked(sources: Sequence[Source], wide: SideBySide, ids: tuple[str, ...], f
             derive(each, wide.between, Expression("", f"'{system.replace("'", "''")}'", ()))
             for name, column in own.items():
                 if source.find(column):
-                    derive(
-                        each, name, Expression("", None, (Operand(operand_of(source, column), pl.String),))
-                    )
+                    alias = Expression("", None, (Operand(operand_of(source, column), pl.String),))
+                    derive(each, name, alias)
             operands = tuple(Operand(operand_of(source, name), pl.String, False) for name in ids)
             by_id = f"concat_ws('|', {', '.join(f'c{at}' for at in range(len(ids)))})"
             by_place = Expression("", f"CAST(c0 AS BIGINT) + {number << 40}", (Operand(ROW, pl.Float64),))

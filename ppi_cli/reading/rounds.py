@@ -146,10 +146,8 @@ def _with_reach(rounds: pl.DataFrame, strata: list[str]) -> pl.DataFrame:
 def _refuse_blank_sheets(rounds: pl.DataFrame) -> None:
     """Nothing else can stand for the rows that a blank sheet took, unless it took them evenly."""
     blank = rounds.filter(pl.col("done") == 0, pl.col("later") > 0)
-    if (
-        blank["shift"].sum()
-        > HARMLESS_SHIFT * rounds.group_by(ROUND).agg(pl.sum("size")).max()["size"].item()
-    ):
+    n_rows = rounds.group_by(ROUND).agg(pl.sum("size")).max()["size"].item()
+    if blank["shift"].sum() > HARMLESS_SHIFT * n_rows:
         raise NotEstimableError(
             f"{blank[SHEET][0]} has no labels yet, and later rounds were drawn without its rows, which are "
             "not like the rest. Label part of it, from the top; or give the --strata that it was drawn with."

@@ -11,7 +11,8 @@ from ppi_cli.inference.keys import NO_KEYS
 from ppi_cli.inference.rows import Kind as OutcomeKind
 from ppi_cli.plans import SampleRequest
 from ppi_cli.reading.cleaning import Allowed
-from ppi_cli.reading.dataset import Files, load
+from ppi_cli.reading.dataset import load
+from ppi_cli.reading.files import Files
 from ppi_cli.reading.formats import Field, Kind, Source, read
 from ppi_cli.reading.identity import row_ids
 from ppi_cli.reading.repeats import settle_repeats

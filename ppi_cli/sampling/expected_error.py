@@ -110,9 +110,8 @@ class Pilot:
         share, best = self.weight / self.weight.sum(), (0.0, 0, 0.0)
         for index, (fitted, left_out) in enumerate(patterns):
             for power in POWERS:
-                change = (
-                    share * squares / base * (share @ (base * fitted**power) / left_out**power - share @ base)
-                )
+                growth = share @ (base * fitted**power) / left_out**power - share @ base
+                change = share * squares / base * growth
                 best = min(best, (change.sum() + np.sqrt(len(change)) * change.std(), index, power))
         return best[1:]
 

@@ -10,7 +10,7 @@ from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Ints
 from ppi_cli.inference.diagnostics import Diagnostic, listed
 from ppi_cli.plans import SampleRequest, Scheme, SheetFormat
-from ppi_cli.reading.dataset import Files
+from ppi_cli.reading.files import Files
 from ppi_cli.reading.formats import Kind
 from ppi_cli.reading.identity import joint_fingerprints
 from ppi_cli.report import Sheet

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ppi_cli.inference.arrays import Array, Floats, Ints, Mask, boundary
+from ppi_cli.inference.segments import sort_codes
 
 # Of each block, so many errors are enough to find where the floor lies.
 GLIMPSE = 256
@@ -41,11 +42,14 @@ def stratum_sizes(counts: Ints, spreads: Floats, size: int) -> Ints:
     """Whole sizes that sum to `size` and follow count × spread (Neyman), as far as their limits allow."""
     shares, better = counts * spreads, np.minimum(counts, BETTER_PER_STRATUM)
     least = better if better.sum() <= size else least_sizes(counts)
-    low, high = 0.0, 2 / float(spreads.min())
-    for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if np.clip(middle * shares, least, counts).sum() <= size else (low, middle)
-    ideal = np.clip(low * shares, least, counts)
+
+    def ideal_at(scale: Floats) -> Floats:
+        return np.clip(scale * shares, least, counts)
+
+    most = 2 / spreads.min(keepdims=True)
+    ideal = ideal_at(
+        boundary(lambda scale: ideal_at(scale).sum(keepdims=True) <= size, 0 * most, most, BISECTIONS)
+    )
     sizes = ideal.astype(np.int64)
     sizes[np.argsort(sizes - ideal, kind="stable")[: size - sizes.sum()]] += 1
     return sizes
@@ -65,8 +69,7 @@ def draw_stratified(strata: Iterable[Ints], counts: Ints, sizes: Ints, rng: np.r
         here = np.bincount(block, minlength=len(counts))
         rank = wanted - reached[stratum]
         inside = (rank >= 0) & (rank < here[stratum])
-        # NumPy sorts small integers by radix.
-        order = np.argsort(block.astype(np.min_scalar_type(len(counts))), kind="stable")
+        order = sort_codes(block, len(counts))
         units[inside] = start + order[((np.cumsum(here) - here)[stratum] + rank)[inside]]
         reached += here
     return Draw(units, (sizes / counts)[stratum])

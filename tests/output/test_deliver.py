@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from ppi_cli.destination import Destination
 from ppi_cli.errors import InputError
 from ppi_cli.output.deliver import check_destinations, deliver
-from ppi_cli.request import Destination
 from tests.output.reports import null_row, regression, report, row
 
 

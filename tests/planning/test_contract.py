@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ppi_cli.options import AllocateOptions, parsed
+from ppi_cli.parsing import parsed
+from ppi_cli.plan_options import AllocateOptions
 from ppi_cli.planning.forecast import forecast_from_pilot
 from ppi_cli.planning.pilot import pilot_request, read_pilot
-from ppi_cli.reading.dataset import open_files
+from ppi_cli.reading.files import open_files
 from tests.studies import MODELS, YF, study
 
 # The data, the options of the plan, the command that estimates, and its methods.

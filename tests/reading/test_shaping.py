@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from ppi_cli.reading import dataset
+from ppi_cli.reading import files
 from ppi_cli.reading.formats.delimited import DelimitedSource
 from tests.studies import COMMANDS, YF, households, numbers, study
 
@@ -218,7 +218,7 @@ def test_a_sheet_of_filtered_rows_does_not_pass_for_all(ppi, save):
 def test_text_with_labels_in_it_is_parsed_once_for_all_of_them(ppi, save, wide, monkeypatch):
     command, passes = ("mean", save(wide, "rows.csv"), "-y", "y,z", "-p", "f,g"), []
     expected, cells = ppi.estimates(*command), DelimitedSource.cells
-    monkeypatch.setattr(dataset, "WORTH_KEEPING_BYTES", 0)
+    monkeypatch.setattr(files, "WORTH_KEEPING_BYTES", 0)
     monkeypatch.setattr(
         DelimitedSource, "cells", lambda *given: passes.append(len(given[1].positions)) or cells(*given)
     )

@@ -6,17 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Answer, Estimand, Request
+from ppi_cli.analysis.estimands.answers import Analysis, Answer
+from ppi_cli.analysis.estimands.base import Estimand, Request
 from ppi_cli.analysis.estimates import Estimates, plain_numbers
 from ppi_cli.analysis.messages import for_group
-from ppi_cli.inference.accuracy import (
-    OF_A_NUMBER,
-    AccuracyResult,
-    error_estimator,
-    metric_names,
-    verdict_estimator,
-)
+from ppi_cli.inference.accuracy import AccuracyResult, error_estimator, verdict_estimator
 from ppi_cli.inference.diagnostics import listed
+from ppi_cli.inference.metrics import OF_A_NUMBER, metric_names
 from ppi_cli.inference.rows import Kind, Labeled
 from ppi_cli.inference.study import Estimator, Sample
 from ppi_cli.reading.cleaning import Allowed
@@ -32,6 +28,7 @@ class Accuracy(Estimand):
     metric: tuple[str, ...] = ()
 
     command = "accuracy"
+    has_metrics = True
     terms_are = "metric"
 
     def estimator(self, sample: Sample) -> Estimator[Any]:
@@ -53,14 +50,12 @@ class Accuracy(Estimand):
 
     def suited_to(self, data: Dataset) -> Estimand:
         labeled, terms = data.labeled, self.terms(data.labeled)
-        why = (
-            ""
-            if _has_verdicts(labeled)
-            else (
+        why = ""
+        if not _has_verdicts(labeled):
+            why = (
                 f" '{_assessed(labeled)}' and '{data.columns.label}' are compared as numbers: they are not "
                 f"both 0 or 1. If the numbers are classes, pass --categorical {data.columns.label}."
             )
-        )
         refuse_if(self.sampled_by_label and why, f"--sampled-by-label needs verdicts or classes.{why}")
         for name in self.metric:
             refuse_if(
@@ -87,8 +82,7 @@ class Accuracy(Estimand):
         result, classes = analysis.result, analysis.data.labeled.outcomes[0].classes
         assert isinstance(result, AccuracyResult)
         answer.details = {"labels_saved": []} | ({} if result.confusion is None else {"confusion": []})
-        for cell in np.flatnonzero(~analysis.refused).tolist():
-            group = analysis.group(analysis.data.cells[cell])
+        for cell, group in analysis.estimated():
             saving = plain_numbers(result.saving[cell])
             answer.details["labels_saved"].append({"group": group, "share": saving})
             if analysis.request.part and saving is not None:
@@ -111,11 +105,8 @@ def _has_verdicts(labeled: Labeled) -> bool:
 
 
 def _assessed(labeled: Labeled) -> str:
-    return (
-        labeled.names.predicted_classes[0].name
-        if labeled.outcomes[0].classes
-        else labeled.names.predictions[0]
-    )
+    names = labeled.names
+    return names.predicted_classes[0].name if labeled.outcomes[0].classes else names.predictions[0]
 
 
 def _metric(term: str) -> str:

@@ -1,4 +1,4 @@
-"""What an estimand is, and what it is given in order to answer."""
+"""What an estimand is: its options, its terms and its estimator."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,31 +7,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ppi_cli.analysis.estimates import Estimates, look_at
-from ppi_cli.analysis.gates import Prospect
-from ppi_cli.analysis.messages import for_group
+from ppi_cli.analysis.estimands.answers import (
+    Analysis,
+    Answer,
+    by_correlation,
+    by_group_and_term,
+    notes_on_little_gain,
+)
+from ppi_cli.analysis.estimates import Estimates
 from ppi_cli.errors import InputError
-from ppi_cli.inference.arrays import Floats, Ints, Mask, safe_divide
+from ppi_cli.inference.arrays import Floats, Ints, Mask
 from ppi_cli.inference.design import Design
-from ppi_cli.inference.diagnostics import Diagnostic, listed
+from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.formula import numeric_terms
-from ppi_cli.inference.intervals import Result
+from ppi_cli.inference.result import Result
 from ppi_cli.inference.rows import Labeled, Pool
-from ppi_cli.inference.sequential import Look
 from ppi_cli.inference.simultaneous import Family, square_root
-from ppi_cli.inference.study import Estimator, Fit, Sample, Study, fit, has_no_width
+from ppi_cli.inference.study import Estimator, Fit, Sample, fit
 from ppi_cli.reading.cleaning import Allowed
 from ppi_cli.reading.dataset import Dataset
-from ppi_cli.reading.vocabulary import Key, by_value
-from ppi_cli.report import Estimate
 from ppi_cli.request import Columns, Inputs, Method, Statement, refuse_if
-
-# Predictions that make labels worth less than this many each get an explanation.
-LITTLE_GAIN = 1.15
-# A lower one explains by itself why they gain little.
-HIGH_CORRELATION = 0.6
-# More notes than this would bury the table.
-MOST_NOTES = 12
 
 
 @dataclass(frozen=True)
@@ -49,43 +44,6 @@ class Request:
     def __post_init__(self) -> None:
         for conflict in self.estimand.conflicts(self):
             raise InputError(conflict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Analysis:
-    """A request, its rows, and their fit, in which some cell has an estimate."""
-
-    request: Request
-    # As it suits the rows.
-    estimand: Estimand
-    data: Dataset
-    study: Study
-    result: Result
-    refused: Mask
-    diagnostics: tuple[Diagnostic, ...]
-
-    @property
-    def look(self) -> Look:
-        return look_at(self.study, self.request.statement)
-
-    def group(self, key: Key) -> dict[str, str]:
-        return {**self.request.part, **dict(zip(self.data.columns.by, key, strict=False))}
-
-
-@dataclass
-class Answer:
-    """What an estimand contributes to the report."""
-
-    title: str
-    estimates: list[Estimate]
-    details: dict[str, list[Any]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    prospects: list[Prospect] = field(default_factory=list)
-    # What people are shown in place of the estimates, if those are too many.
-    standings: list[Estimate] = field(default_factory=list)
-    # For the axis of a plot, if the title will not do.
-    quantity: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +65,10 @@ class Estimand(ABC):
     has_one_unit: ClassVar[bool] = True
     # Whether simultaneous intervals hold together in each group, or else over all of them.
     has_family_in_group: ClassVar[bool] = False
+    # Whether the terms measure different things, so that a plot of several groups has a panel for each.
+    has_metrics: ClassVar[bool] = False
+    # Whether the estimates themselves are ranked, and so are in order already.
+    is_leaderboard: ClassVar[bool] = False
     # For tables: the heading of the terms, and whether standard errors are shown.
     terms_are: ClassVar[str] = "term"
     shows_errors: ClassVar[bool] = False
@@ -234,53 +196,17 @@ class Estimand(ABC):
 
     @property
     def shows_ranks(self) -> bool:
-        return False
+        return self.is_leaderboard
 
     def n_shown(self, data: Dataset) -> int:
         """The rows of the table, as far as the labeled rows tell."""
         return len(data.cells) * len(self.printed_order(data))
 
     def answer(self, analysis: Analysis) -> Answer:
-        """A row for each group and term."""
-        data, study, result = analysis.data, analysis.study, analysis.result
-        statement = analysis.request.statement
-        terms, order = self.terms(data.labeled), self.printed_order(data)
-        present = np.broadcast_to(result.present, (len(data.cells), len(terms)))
-        estimable = present & ~analysis.refused[:, None] & np.isin(np.arange(len(terms)), order)
-        estimable &= ~np.asarray(result.withheld)
-        is_point = estimable & has_no_width(study, result)
-        estimable &= ~is_point
-        scale, family = study.population_size[:, None], self.family(result, estimable, analysis.request)
-        estimates = Estimates.of(
-            result,
-            statement,
-            study,
-            estimable,
-            family,
-            study.unlabeled_share[:, None],
-            scale if statement.total else 1.0,
-        )
-        groups = [analysis.group(key) for key in data.cells]
-        # A level that a group does not have gets no row there.
-        rows = {
-            key: [own[index] for index in order if shown[index]]
-            for key, own, shown in zip(
-                data.cells,
-                estimates.rows(groups, terms, study.n_labeled[:, None], study.n_unlabeled[:, None]),
-                (present | analysis.refused[:, None]).tolist(),
-                strict=True,
-            )
-        }
-        for key, size in (unlabeled := data.unlabeled_cells()).items():
-            rows[key] = [Estimate(analysis.group(key), terms[index], n_unlabeled=size) for index in order]
-        keys = sorted(rows, key=in_order) if unlabeled else data.cells
-        answer = Answer(self.title(data.labeled, statement), [row for key in keys for row in rows[key]])
-        answer.prospects = estimates.prospects()
-        points = {"terms": lambda cell: listed(terms, is_point[cell])}
-        answer.diagnostics.append(Diagnostic("no-variance:terms", points, is_point.any(axis=1)))
-        if self.sampled_by_label and study.n_unlabeled.any():
+        answer, estimates = by_group_and_term(analysis)
+        if self.sampled_by_label and analysis.study.n_unlabeled.any():
             answer.notes.append("The shares of the classes are those among the unlabeled rows.")
-        answer.notes += self._explanations(analysis, estimates)
+        answer.notes += notes_on_little_gain(analysis, estimates)
         self.extend(answer, analysis, estimates)
         return answer
 
@@ -289,50 +215,7 @@ class Estimand(ABC):
 
     def why_little_gain(self, analysis: Analysis, cell: int, terms: Ints) -> Iterator[str]:
         """`terms` are those of the cell that gain little."""
-        labeled, n_terms = analysis.data.labeled, analysis.result.intervals.estimate.shape[1]
-        names = labeled.names
-        if (
-            len(terms) == n_terms
-            and len(names.predictions) == 1
-            and not (names.predicted or names.indicators)
-        ):
-            rows = slice(labeled.cells.starts[cell], labeled.cells.stops[cell])
-            y, f = (
-                each[rows] - each[rows].mean()
-                for each in (labeled.label, analysis.study.labeled.rows.predictions[0])
-            )
-            correlation = safe_divide(y @ f, np.sqrt(y @ y * (f @ f)))
-            if abs(correlation) < HIGH_CORRELATION:
-                yield f"their correlation with the label is {correlation:.2f}"
-            elif n_terms > 1:
-                yield "the covariates already explain much of what they do"
-            else:
-                yield "the labels are too few to show how rarely they err"
-
-    def _explanations(self, analysis: Analysis, estimates: Estimates) -> Iterator[str]:
-        """Why the predictions gain little, where they do. Strata may already hold all that they know."""
-        share = analysis.study.unlabeled_share
-        little = (estimates.gain < LITTLE_GAIN) & (share > 0)[:, None] & (not analysis.data.columns.strata)
-        little &= ~analysis.result.allows_for_pool_tail
-        if not self.has_hints(analysis.data.columns):
-            return
-        cells = np.flatnonzero(np.any(little, axis=1))
-        for cell in cells[:MOST_NOTES].tolist():
-            few = (
-                [f"only {share[cell]:.0%} of the rows are unlabeled"]
-                if share[cell] < 1 - 1 / LITTLE_GAIN
-                else []
-            )
-            for reason in few or self.why_little_gain(analysis, cell, np.flatnonzero(little[cell])):
-                yield for_group(
-                    analysis.group(analysis.data.cells[cell]), f"the predictions add little: {reason}."
-                )
-        if len(cells) > MOST_NOTES:
-            yield f"The predictions add little in {len(cells) - MOST_NOTES:,} more groups."
-
-
-def in_order(key: Sequence[str]) -> list[Any]:
-    return [by_value(value) for value in key]
+        return by_correlation(analysis, cell, terms)
 
 
 def by_term(values: Mapping[str, float], terms: Sequence[str], flag: str) -> Floats:

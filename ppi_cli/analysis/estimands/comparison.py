@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, compress
 from math import floor, log10
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Answer, Estimand, Request, in_order
+from ppi_cli.analysis.estimands.answers import Analysis, Answer, in_order
+from ppi_cli.analysis.estimands.base import Estimand, Request
 from ppi_cli.analysis.estimands.means import Average
 from ppi_cli.analysis.estimands.ranking import rank_entries
 from ppi_cli.analysis.estimates import Estimates, plain_numbers
 from ppi_cli.analysis.messages import for_group
-from ppi_cli.inference.arrays import Array, Floats, Mask, safe_divide
-from ppi_cli.inference.comparisons import Pairing, Rivals, RivalsResult, comparison_estimator
+from ppi_cli.inference.arrays import Floats, Ints, Mask, safe_divide
+from ppi_cli.inference.comparisons import Pairing, comparison_estimator
 from ppi_cli.inference.design import Design
 from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.predictors import Basis
+from ppi_cli.inference.rivals import Rivals, RivalsResult
 from ppi_cli.inference.rows import Labeled, Pool
 from ppi_cli.inference.study import Estimator, Fit, Sample, fit
 from ppi_cli.limits import MAX_COMPARED, MAX_SUMMARY_NUMBERS
@@ -28,6 +30,24 @@ from ppi_cli.request import Best, Statement, refuse_if
 
 # More would take over 15 rows.
 MOST_LEVELS_IN_PAIRS = 6
+
+
+class _Grid(NamedTuple):
+    """Arrays are (groups, levels). Those with no labeled row take their places too."""
+
+    groups: list[dict[str, str]]
+    levels: list[str]
+    exists: Mask
+    rivals: Rivals
+    predicted: Floats
+    n_labeled: Ints
+    n_unlabeled: Ints
+
+    def means(self) -> Iterator[dict[str, Any]]:
+        for group, means, has in zip(
+            self.groups, plain_numbers(self.rivals.estimate), self.exists, strict=True
+        ):
+            yield {"group": group, "means": dict(compress(zip(self.levels, means, strict=True), has))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,74 +109,65 @@ class Comparison(Average):
         return Fit(refused.reshape(pairing.shape).any(axis=1), diagnostics, found)
 
     def answer(self, analysis: Analysis) -> Answer:
-        """A row for each group and pair of levels. Those with no labeled row take their places too."""
-        data, study, result = analysis.data, analysis.study, analysis.result
-        unlabeled = analysis.data.unlabeled_cells()
-        assert isinstance(result, RivalsResult)
-        keys, levels, pairing = self._arranged([*data.cells, *unlabeled])
-        fitted = Pairing(pairing.group[: len(data.cells)], pairing.level[: len(data.cells)])
-        rivals = result.rivals.placed(np.unique(fitted.group), np.unique(fitted.level), pairing.shape)
-        a, b = np.array(self._pairs(levels)).T
-
-        def table(by_cell: Array, of_unlabeled: Sequence[int] | None = None) -> Any:
-            return pairing.by_level(np.r_[by_cell, of_unlabeled or [0] * len(unlabeled)])
-
-        trusting = (
-            np.full((len(data.cells), 1), np.nan)
-            if result.predictions_only is None
-            else result.predictions_only
-        )
-        estimable = np.isfinite(rivals.estimate[:, a] - rivals.estimate[:, b])
-        predicted = table(trusting[:, 0])
-        counts = (
-            table(study.n_labeled).astype(int),
-            table(study.n_unlabeled, list(unlabeled.values())).astype(int),
-        )
-        n_labeled, n_unlabeled = (count[:, a] + count[:, b] for count in counts)
-        statement = analysis.request.statement
+        """A row for each group and pair of levels."""
+        columns, statement, grid = analysis.data.columns, analysis.request.statement, self._grid(analysis)
+        rivals, (a, b) = grid.rivals, np.array(self._pairs(grid.levels)).T
+        n_labeled, n_unlabeled = (count[:, a] + count[:, b] for count in (grid.n_labeled, grid.n_unlabeled))
         family = rivals.family(a, b, statement.is_two_sided) if statement.simultaneous else None
         estimates = Estimates.of(
-            replace(rivals.result(a, b), predictions_only=predicted[:, a] - predicted[:, b]),
+            replace(rivals.result(a, b), predictions_only=grid.predicted[:, a] - grid.predicted[:, b]),
             statement,
-            study,
-            estimable,
+            analysis.study,
+            estimable=np.isfinite(rivals.estimate[:, a] - rivals.estimate[:, b]),
             family=family,
             unlabeled_share=safe_divide(n_unlabeled, n_labeled + n_unlabeled),
         )
-        groups = [analysis.group(key) for key in keys]
-        exists = pairing.by_level(np.ones(len(pairing.group))) > 0
-        rows = estimates.rows(groups, self._names(levels), n_labeled, n_unlabeled)
+        rows = estimates.rows(grid.groups, self._names(grid.levels), n_labeled, n_unlabeled)
         # A group without the baseline, or with one level, still gets its null rows.
-        shown = exists[:, a] & exists[:, b]
+        shown = grid.exists[:, a] & grid.exists[:, b]
         shown |= ~shown.any(axis=1, keepdims=True)
+        of_all_pairs = family if self.baseline is None and statement.is_two_sided else None
+        ranks = rivals.ranks(statement.alpha, analysis.look, of_all_pairs)
+        entries = rank_entries(
+            grid.groups, grid.levels, rivals.estimate, ranks, grid.exists, self.best is Best.LOWEST
+        )
         answer = Answer(
-            f"Differences between the means of {', '.join(levels)}"
-            if data.columns.side_by_side
-            else f"Mean of {data.columns.label}: differences by {self.between}",
-            [rows[group][pair] for group, pair in np.argwhere(shown).tolist()],
+            title=f"Mean of {columns.label}: differences by {self.between}",
+            estimates=[rows[group][pair] for group, pair in np.argwhere(shown).tolist()],
+            details={"means": list(grid.means()), "ranks": list(entries)},
             prospects=estimates.prospects(),
             quantity="difference in means",
         )
-        answer.details["means"] = [
-            {
-                "group": group,
-                "means": {level: mean for level, mean, on in zip(levels, means, own, strict=True) if on},
-            }
-            for group, means, own in zip(groups, plain_numbers(rivals.estimate), exists.tolist(), strict=True)
-        ]
-        of_all_pairs = family if self.baseline is None and statement.is_two_sided else None
-        ranks = rivals.ranks(statement.alpha, analysis.look, of_all_pairs)
-        answer.details["ranks"] = list(
-            rank_entries(groups, levels, rivals.estimate, ranks, exists, self.best is Best.LOWEST)
-        )
         if self.shows_ranks:
-            answer.title = f"Mean of {data.columns.label} for each {self.term_heading(data)}, ranked"
-            answer.quantity = f"mean of {data.columns.label}"
+            answer.title = f"Mean of {columns.label} for each {self.term_heading(analysis.data)}, ranked"
+            answer.quantity = f"mean of {columns.label}"
             answer.standings = _standings(analysis, answer.details["ranks"])
             answer.notes.append("The differences between them are in --format json and csv.")
+        elif columns.side_by_side:
+            answer.title = f"Differences between the means of {', '.join(grid.levels)}"
         if self.best:
-            self._add_best(answer, rivals, analysis, exists, groups, levels)
+            _add_best(answer, analysis, grid, self.best)
         return answer
+
+    def _grid(self, analysis: Analysis) -> _Grid:
+        cells, study, result = analysis.data.cells, analysis.study, analysis.result
+        assert isinstance(result, RivalsResult)
+        unlabeled = analysis.data.unlabeled_cells()
+        keys, levels, pairing = self._arranged([*cells, *unlabeled])
+        fitted = np.unique(pairing.group[: len(cells)]), np.unique(pairing.level[: len(cells)])
+        predicted = (
+            np.full((len(cells), 1), np.nan) if result.predictions_only is None else result.predictions_only
+        )
+        zeros = np.zeros(len(unlabeled))
+        return _Grid(
+            groups=[analysis.group(key) for key in keys],
+            levels=levels,
+            exists=pairing.by_level(np.ones(len(pairing.group))) > 0,
+            rivals=result.rivals.placed(*fitted, pairing.shape),
+            predicted=pairing.by_level(np.r_[predicted[:, 0], zeros]),
+            n_labeled=pairing.by_level(np.r_[study.n_labeled, zeros]).astype(int),
+            n_unlabeled=pairing.by_level(np.r_[study.n_unlabeled, list(unlabeled.values())]).astype(int),
+        )
 
     def _arranged(self, cells: Sequence[Key]) -> tuple[list[Key], list[str], Pairing]:
         """The sorted groups and levels, and each cell's place among them."""
@@ -191,31 +202,21 @@ class Comparison(Average):
         )
         return [(index, levels.index(baseline)) for index, level in enumerate(levels) if level != baseline]
 
-    def _add_best(
-        self,
-        answer: Answer,
-        rivals: Rivals,
-        analysis: Analysis,
-        exists: Mask,
-        groups: list[dict[str, str]],
-        levels: list[str],
-    ) -> None:
-        is_highest = self.best is Best.HIGHEST
-        answer.details["best"] = []
-        possible = rivals.best(analysis.request.statement.alpha, analysis.look, is_highest) & exists
-        ranking = np.argsort(-rivals.estimate if is_highest else rivals.estimate, axis=1, kind="stable")
-        smallest_error = min((row.std_error for row in answer.estimates if row.std_error), default=0.01)
-        decimals = max(1 - floor(log10(smallest_error)), 0)
-        for group, order, means, candidates in zip(
-            groups, ranking.tolist(), rivals.estimate, possible, strict=True
-        ):
-            names = [levels[level] for level in order if candidates[level]]
-            ranked = ", ".join(
-                f"{levels[at]} {means[at]:.{decimals}f}" for at in order if np.isfinite(means[at])
-            )
-            answer.details["best"].append({"group": group, "direction": str(self.best), "levels": names})
-            answer.notes += [for_group(group, f"ranking: {ranked}.")] * (not answer.standings)
-            answer.notes.append(for_group(group, f"could be the {self.best}: {', '.join(names)}."))
+
+def _add_best(answer: Answer, analysis: Analysis, grid: _Grid, best: Best) -> None:
+    estimate, levels, is_highest = grid.rivals.estimate, grid.levels, best is Best.HIGHEST
+    possible = grid.rivals.best(analysis.request.statement.alpha, analysis.look, is_highest) & grid.exists
+    ranking = np.argsort(-estimate if is_highest else estimate, axis=1, kind="stable").tolist()
+    smallest_error = min((row.std_error for row in answer.estimates if row.std_error), default=0.01)
+    decimals = max(1 - floor(log10(smallest_error)), 0)
+    answer.details["best"] = []
+    for group, order, means, candidates in zip(grid.groups, ranking, estimate, possible, strict=True):
+        names = [levels[at] for at in order if candidates[at]]
+        answer.details["best"].append({"group": group, "direction": str(best), "levels": names})
+        if not answer.standings:
+            ranked = (f"{levels[at]} {means[at]:.{decimals}f}" for at in order if np.isfinite(means[at]))
+            answer.notes.append(for_group(group, f"ranking: {', '.join(ranked)}."))
+        answer.notes.append(for_group(group, f"could be the {best}: {', '.join(names)}."))
 
 
 def _standings(analysis: Analysis, ranks: list[dict[str, Any]]) -> list[Estimate]:
@@ -223,7 +224,7 @@ def _standings(analysis: Analysis, ranks: list[dict[str, Any]]) -> list[Estimate
     study, asked, cells = analysis.study, analysis.request.statement, analysis.data.cells
     statement = Statement(alpha=asked.alpha, sequential=asked.sequential)
     estimable = ~analysis.refused[:, None]
-    means = Estimates.of(analysis.result, statement, study, estimable, None, study.unlabeled_share[:, None])
+    means = Estimates.of(analysis.result, statement, study, estimable)
     rows = means.rows(
         list(map(analysis.group, cells)), [""], study.n_labeled[:, None], study.n_unlabeled[:, None]
     )

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import MOST_NOTES, Analysis, Answer, Estimand, Request, by_term
+from ppi_cli.analysis.estimands.answers import MOST_NOTES, Analysis, Answer
+from ppi_cli.analysis.estimands.base import Estimand, Request, by_term
 from ppi_cli.analysis.estimates import Estimates
 from ppi_cli.analysis.messages import for_group
 from ppi_cli.inference.arrays import Floats
 from ppi_cli.inference.by_label import by_label_estimator
-from ppi_cli.inference.comparisons import RivalsResult, class_estimator
+from ppi_cli.inference.classes import class_estimator
 from ppi_cli.inference.formula import numeric_terms
 from ppi_cli.inference.means import mean_estimator, ratio_estimator
 from ppi_cli.inference.predictors import Basis
 from ppi_cli.inference.published.means import published_mean_estimator, ssls_estimator
+from ppi_cli.inference.rivals import RivalsResult
 from ppi_cli.inference.rows import UNIT_INTERVAL, Kind, Labeled
 from ppi_cli.inference.study import Estimator, Sample
 from ppi_cli.reading.cleaning import Allowed, Range
@@ -108,11 +111,9 @@ class Mean(Average):
             of_labels = study.cells.sum(study.labeled.label * study.labeled.weight) / study.total_weight
             rest = 1 - study.cells.sum(study.labeled.weight) / study.total_weight
             of_all = (of_labels + rest * estimates.interval[:, :, 0].clip(0, 1)).T
-            for cell in np.flatnonzero(~analysis.refused)[:MOST_NOTES].tolist():
-                sentence = "with the labeled rows counted in, the share is {:.3f} [{:.3f}, {:.3f}]."
-                answer.notes.append(
-                    for_group(analysis.group(analysis.data.cells[cell]), sentence.format(*of_all[cell]))
-                )
+            sentence = "with the labeled rows counted in, the share is {:.3f} [{:.3f}, {:.3f}]."
+            for cell, group in islice(analysis.estimated(), MOST_NOTES):
+                answer.notes.append(for_group(group, sentence.format(*of_all[cell])))
 
     def suited_to(self, data: Dataset) -> Estimand:
         label = data.labeled.outcomes[0]
@@ -152,8 +153,8 @@ class ClassShares(Average):
         classes = np.array(analysis.data.labeled.outcomes[0].classes, dtype=object)
         possible = analysis.result.rivals.best(analysis.request.statement.alpha, analysis.look)
         answer.details["most_common"] = []
-        for cell in np.flatnonzero(~analysis.refused).tolist():
-            group, names = analysis.group(analysis.data.cells[cell]), classes[possible[cell]].tolist()
+        for cell, group in analysis.estimated():
+            names = classes[possible[cell]].tolist()
             answer.details["most_common"].append({"group": group, "classes": names})
             answer.notes.append(for_group(group, f"could be the most common: {', '.join(names)}."))
 
@@ -198,14 +199,11 @@ class Ssls(Average):
     methods: ClassVar[tuple[Method, ...]] = (Method.AUTO, Method.PLAIN, Method.SSLS)
 
     def estimator(self, sample: Sample) -> Estimator[Any]:
-        terms = [
-            *(each.name for each in numeric_terms(sample.labeled.names)),
-            *sample.labeled.names.level_terms,
-        ]
+        names = sample.labeled.names
+        terms = [*(each.name for each in numeric_terms(names)), *names.level_terms]
         known = by_term(self.known_means, terms, "--known-means") if self.known_means else None
-        return (mean_estimator if not self.method.is_published else ssls_estimator)(
-            sample, Basis(*self.basis), known
-        )
+        estimator = ssls_estimator if self.method.is_published else mean_estimator
+        return estimator(sample, Basis(*self.basis), known)
 
     @property
     def uses_pool(self) -> bool:

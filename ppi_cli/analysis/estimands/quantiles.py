@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Answer, Estimand, Request
+from ppi_cli.analysis.estimands.answers import Analysis, Answer
+from ppi_cli.analysis.estimands.base import Estimand, Request
 from ppi_cli.analysis.estimates import Estimates
 from ppi_cli.analysis.gates import refuse_idle_bars
 from ppi_cli.inference.arrays import Floats, Ints
@@ -76,20 +77,16 @@ class Quantiles(Estimand):
         if statement.has_gate and is_share(analysis.study, analysis.study.labeled.outcomes[0]).all():
             refuse_idle_bars(statement, 0, 1, reaches_ends=True)
         tail = statement.tail / (np.isfinite(estimates.interval[0]).sum() if statement.simultaneous else 1)
-        for end, side, open_by_request in ((1, "lower", Alternative.LESS), (2, "upper", Alternative.GREATER)):
-            for term, level in enumerate(
-                self.quantiles if statement.alternative is not open_by_request else ()
+        tail = float(analysis.look.tail(tail))
+        _, low, high = estimates.interval
+        for term, level in enumerate(self.quantiles):
+            for side, end, share, left_open in (
+                ("lower", low, 1 - level, Alternative.LESS),
+                ("upper", high, level, Alternative.GREATER),
             ):
-                facts = {
-                    "level": level,
-                    "side": side,
-                    "needed": labels_to_bound(
-                        level if end == 2 else 1 - level, float(analysis.look.tail(tail))
-                    ),
-                }
-                answer.diagnostics.append(
-                    Diagnostic("unbounded-interval", facts, np.isinf(estimates.interval[end, :, term]))
-                )
+                if statement.alternative is not left_open:
+                    facts = {"level": level, "side": side, "needed": labels_to_bound(share, tail)}
+                    answer.diagnostics.append(Diagnostic("unbounded-interval", facts, np.isinf(end[:, term])))
 
 
 def labels_to_bound(level: float, tail: float) -> int:

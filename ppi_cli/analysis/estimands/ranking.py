@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Answer, Estimand
+from ppi_cli.analysis.estimands.answers import Analysis, Answer
+from ppi_cli.analysis.estimands.base import Estimand
 from ppi_cli.analysis.estimates import Estimates
 from ppi_cli.inference.arrays import Floats, Ints, Mask
-from ppi_cli.inference.comparisons import RivalsResult
 from ppi_cli.inference.regression.ranking import ranking_estimator
+from ppi_cli.inference.rivals import RivalsResult
 from ppi_cli.inference.rows import UNIT_INTERVAL, Labeled
 from ppi_cli.inference.study import Estimator, Sample
 from ppi_cli.reading.cleaning import Allowed, Range
@@ -26,6 +29,7 @@ class Ranking(Estimand):
     command = "rank"
     folds_again = True
     has_family_in_group = True
+    is_leaderboard = True
     terms_are = "player"
 
     def estimator(self, sample: Sample) -> Estimator[Any]:
@@ -36,10 +40,6 @@ class Ranking(Estimand):
 
     def title(self, labeled: Labeled, statement: Statement) -> str:
         return f"Bradley-Terry scores by {labeled.outcomes[0].name}, on the Elo scale"
-
-    @property
-    def shows_ranks(self) -> bool:
-        return True
 
     def allowed(self) -> Allowed:
         return replace(super().allowed(), label=VERDICTS)
@@ -58,11 +58,8 @@ class Ranking(Estimand):
         answer.quantity = "Elo score"
         players = self.terms(analysis.data.labeled)
         answer.details["ranks"] = list(rank_entries(groups, players, rivals.estimate, ranks, exists))
-        place = {
-            key: at
-            for at, key in enumerate(dict.fromkeys(tuple(row.group.values()) for row in answer.estimates))
-        }
-        answer.estimates.sort(key=lambda row: (place[tuple(row.group.values())], row.from_highest))
+        by_group = groupby(answer.estimates, key=attrgetter("group"))
+        answer.estimates = [*sorted(rows, key=attrgetter("from_highest")) for _, rows in by_group]
 
 
 def rank_entries(
@@ -77,13 +74,7 @@ def rank_entries(
     if from_lowest:
         estimate, ranks = -estimate, (1 + len(levels) - ranks[1], 1 + len(levels) - ranks[0])
     best, worst = ranks[0].tolist(), (ranks[1] - (~exists).sum(axis=1, keepdims=True)).tolist()
-    for at, (order, own) in enumerate(
-        zip(np.argsort(-estimate, axis=1, kind="stable").tolist(), exists.tolist(), strict=True)
-    ):
-        for level in (level for level in order if own[level]):
-            yield {
-                "group": groups[at],
-                "level": levels[level],
-                "best": best[at][level],
-                "worst": worst[at][level],
-            }
+    orders = np.argsort(-estimate, axis=1, kind="stable").tolist()
+    for group, order, has, firsts, lasts in zip(groups, orders, exists.tolist(), best, worst, strict=True):
+        for at in filter(has.__getitem__, order):
+            yield {"group": group, "level": levels[at], "best": firsts[at], "worst": lasts[at]}

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ppi_cli.analysis.estimands.base import Analysis, Answer, Estimand, Request, by_term
+from ppi_cli.analysis.estimands.answers import Analysis, Answer
+from ppi_cli.analysis.estimands.base import Estimand, Request, by_term
 from ppi_cli.analysis.estimates import Estimates, plain_numbers
 from ppi_cli.analysis.messages import for_group
 from ppi_cli.errors import NotEstimableError
@@ -19,11 +20,11 @@ from ppi_cli.inference.intervals import Studentised
 from ppi_cli.inference.published.regression import PublishedRegressionResult, published_regression_estimator
 from ppi_cli.inference.regression.absorbing import absorbing_estimator
 from ppi_cli.inference.regression.estimate import regression_estimator
-from ppi_cli.inference.regression.joint import wald_p_value
 from ppi_cli.inference.regression.margins import changes_of, margins
 from ppi_cli.inference.regression.models import OLS, Logistic, Model, Poisson, Terms
 from ppi_cli.inference.regression.newton import Adjustment, Problem, fit_rows
 from ppi_cli.inference.rows import Labeled
+from ppi_cli.inference.simultaneous import wald_p_value
 from ppi_cli.inference.study import Estimator, Sample
 from ppi_cli.reading.cleaning import Allowed, Range
 from ppi_cli.reading.dataset import Dataset
@@ -44,8 +45,8 @@ class Regression(Estimand):
     shows_errors = True
     model: ClassVar[Model]
     heading: ClassVar[str]
-    # What exponentiated coefficients are called, and the values that a label may have.
-    ratios: ClassVar[str] = ""
+    # What an exponentiated coefficient is called, and the values that a label may have.
+    ratio: ClassVar[str] = ""
     labels: ClassVar[Range | None] = None
 
     def estimator(self, sample: Sample) -> Estimator[Any]:
@@ -53,14 +54,10 @@ class Regression(Estimand):
         if self.absorb:
             return absorbing_estimator(sample)
         if not self.method.is_published:
-            return regression_estimator(
-                sample, self.model, terms, partial(margins, self.model, terms) if self.margins else None
-            )
-        vector = (
-            self._fitted(by_term(null, terms.names, f"With --method {self.method}, --joint-null"))
-            if null
-            else None
-        )
+            report = partial(margins, self.model, terms) if self.margins else None
+            return regression_estimator(sample, self.model, terms, report)
+        flag = f"With --method {self.method}, --joint-null"
+        vector = self._fitted(by_term(null, terms.names, flag)) if null else None
         return published_regression_estimator(sample, self.model, terms, self.fixed_lambda, vector)
 
     def terms(self, labeled: Labeled) -> list[str]:
@@ -72,7 +69,7 @@ class Regression(Estimand):
         if self.margins:
             return {change.name: (change.covariate,) for change in changes_of(labeled)}
         return {
-            **dict.fromkeys(["intercept"] * (names.has_intercept and not self.absorb), ()),
+            **({"intercept": ()} if names.has_intercept and not self.absorb else {}),
             **{term.name: term.factors for term in numeric_terms(names)},
             **{term: (category.name,) for category in names.categories for term in category.terms},
         }
@@ -81,11 +78,8 @@ class Regression(Estimand):
         """By term. A factor or an interaction stands for all its terms."""
         entries, null = self._entries(labeled), dict[str, float]()
         for name, value in (self.joint_null or {}).items():
-            terms = (
-                [name]
-                if name in entries
-                else [term for term in entries if sorted(entries[term]) == sorted(name.split(":"))]
-            )
+            of_entry = [term for term in entries if sorted(entries[term]) == sorted(name.split(":"))]
+            terms = [name] if name in entries else of_entry
             refuse_if(not terms, f"--joint-null: there is no term '{name}'. The terms are {listed(entries)}.")
             null |= dict.fromkeys(terms, value)
         return null
@@ -94,8 +88,14 @@ class Regression(Estimand):
         return np.log(printed) if self.exponentiate else printed
 
     def title(self, labeled: Labeled, statement: Statement) -> str:
-        form = ", as average marginal effects" * self.margins + f", as {self.ratios}" * self.exponentiate
+        form = f", as {self._quantity}s" if self.margins or self.exponentiate else ""
         return f"{self.heading} of {labeled.outcomes[0].name}{form}"
+
+    @property
+    def _quantity(self) -> str:
+        if self.margins:
+            return "average marginal effect"
+        return self.ratio if self.exponentiate else "coefficient"
 
     def truth(self, table: Labeled) -> Floats:
         problem = Problem.of(table, (terms := Terms.of(table))(table.rows))
@@ -124,7 +124,6 @@ class Regression(Estimand):
             )
         if self.exponentiate and any(null is not None and null <= 0 for null in nulls):
             yield "With --exponentiate, --null and --joint-null are ratios above 0; no effect is 1."
-
         for flag, other, is_given in (
             ("--margins", "--exponentiate", self.margins and self.exponentiate),
             ("--margins", "--absorb", self.margins and self.absorb),
@@ -163,17 +162,11 @@ class Regression(Estimand):
         result, data = analysis.result, analysis.data
         assert result.covariance is not None
         terms, order = self.terms(data.labeled), np.array(self.printed_order(data))
-        answer.quantity = (
-            "average marginal effect"
-            if self.margins
-            else self.ratios[:-1]
-            if self.exponentiate
-            else "coefficient"
-        )
+        answer.quantity = self._quantity
         answer.details["covariance"] = []
         is_shown = ~np.isnan(estimates.std_error)
-        for cell in np.flatnonzero(~analysis.refused).tolist():
-            group, kept = analysis.group(data.cells[cell]), order[is_shown[cell, order]]
+        for cell, group in analysis.estimated():
+            kept = order[is_shown[cell, order]]
             matrix = plain_numbers(result.covariance[cell, kept[:, None], kept])
             answer.details["covariance"].append(
                 {"group": group, "terms": [terms[at] for at in kept], "matrix": matrix}
@@ -197,11 +190,8 @@ class Regression(Estimand):
             least = np.minimum(*result.intervals.p_values(values))[cell, tested].min(initial=1)
             p_value = 2 * len(tested) * look.p_value(least) if len(tested) else np.nan
         if np.isnan(p_value):
-            answer.notes.append(
-                for_group(
-                    group, "the joint null is not tested: its terms have no estimates, or too few clusters."
-                )
-            )
+            sentence = "the joint null is not tested: its terms have no estimates, or too few clusters."
+            answer.notes.append(for_group(group, sentence))
             return
         inside = bool(p_value >= analysis.request.statement.alpha)
         test = {"group": group, "null": null, "inside": inside, "p_value": min(float(p_value), 1.0)}
@@ -218,7 +208,7 @@ class LinearRegression(Regression):
 
 @dataclass(frozen=True, kw_only=True)
 class LogisticRegression(Regression):
-    command, model, heading, ratios = "logistic", Logistic(), "Logistic regression", "odds ratios"
+    command, model, heading, ratio = "logistic", Logistic(), "Logistic regression", "odds ratio"
     labels = Range(
         0, 1, "a logistic label lies between 0 and 1. Name the value that counts as 1 with --positive."
     )
@@ -230,7 +220,7 @@ class LogisticRegression(Regression):
 
 @dataclass(frozen=True, kw_only=True)
 class PoissonRegression(Regression):
-    command, model, heading, ratios = "poisson", Poisson(), "Poisson regression", "rate ratios"
+    command, model, heading, ratio = "poisson", Poisson(), "Poisson regression", "rate ratio"
     labels = Range(
         0, inf, "a count cannot be negative. If it is a code for a missing value, leave the cell empty."
     )

@@ -8,11 +8,12 @@ from typing import Self
 import numpy as np
 
 from ppi_cli.inference.arrays import Floats, Ints, column, diagonal, inverse, safe_divide, times
-from ppi_cli.inference.intervals import Ends, Inverted, Result, Studentised, Tail
+from ppi_cli.inference.intervals import Ends, Studentised, Tail
 from ppi_cli.inference.moments import Moments
 from ppi_cli.inference.predictors import Basis, Predictors, feature_moments, known_moments
 from ppi_cli.inference.published.betting import LABELS_ALONE, WITH_PREDICTIONS, Mixture, lower_bound
 from ppi_cli.inference.regression.models import refuse_collinear
+from ppi_cli.inference.result import Inverted, Result
 from ppi_cli.inference.small_sample import is_share
 from ppi_cli.inference.study import Estimator, Sample, Study
 

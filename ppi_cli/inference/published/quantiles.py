@@ -11,10 +11,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from ppi_cli.inference.arrays import Floats, Ints, Mask, first_true, safe_divide
-from ppi_cli.inference.intervals import Ends, Inverted, Result, Tail
+from ppi_cli.inference.intervals import Ends, Tail
 from ppi_cli.inference.published.betting import LABELS_ALONE, WITH_PREDICTIONS, Mixture
 from ppi_cli.inference.published.means import RectifiedMeans, Spreads, chosen_lambda
 from ppi_cli.inference.quantiles import QuantileResult
+from ppi_cli.inference.result import Inverted, Result
 from ppi_cli.inference.selection import predicted_quantiles, select
 from ppi_cli.inference.steps import ROUNDING, CountsBetween, Steps, count_between
 from ppi_cli.inference.study import Estimator, Sample, Study

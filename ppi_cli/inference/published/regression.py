@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppi_cli.inference.arrays import Floats, Mask, diagonal, inverse, outer, safe_divide, sandwich, times
-from ppi_cli.inference.intervals import Result, Studentised
+from ppi_cli.inference.intervals import Studentised
 from ppi_cli.inference.published.joint import least_p_value
 from ppi_cli.inference.published.means import PublishedResult, Spreads, chosen_lambda
 from ppi_cli.inference.regression.models import Model, Terms, is_collinear
@@ -22,6 +22,7 @@ from ppi_cli.inference.regression.newton import (
     solve,
 )
 from ppi_cli.inference.regression.predicted import MOST_PASSES, Pass, PoolFitter, Scores
+from ppi_cli.inference.result import Result
 from ppi_cli.inference.rows import Pool
 from ppi_cli.inference.study import Estimator, Sample, Study
 
@@ -85,11 +86,9 @@ class _Published:
         cells = self.study.cells
         n, y, f = cells.sizes[:, None, None], cells.centred(of_label), cells.centred(of_prediction)
         shared, count = cells.gram(y, f) / n, 0 * n if pool is None else pool.count[:, None, None]
-        in_pool = (
-            0 * shared
-            if pool is None
-            else pool.squares - outer(pool.sums, safe_divide(pool.sums, count[:, 0]))
-        )
+        in_pool = 0 * shared
+        if pool is not None:
+            in_pool = pool.squares - outer(pool.sums, safe_divide(pool.sums, count[:, 0]))
         return Spreads(
             n=n,
             n_unlabeled=count,
@@ -241,6 +240,9 @@ def published_regression_estimator(
             solution = solved(weight, solution.last)
         study.diagnostics.refuse("no-convergence:pool" if fits else "no-convergence", ~solution.converged)
         intervals, spreads, covariance = reported(solution, weight)
+        least = (
+            None if joint_null is None else least_p_value(study, model, terms, joint_null, present, weight)
+        )
         return PublishedRegressionResult(
             intervals,
             reported(solved(0 * weight), 0 * weight)[0],
@@ -248,9 +250,7 @@ def published_regression_estimator(
             weight,
             present=present,
             covariance=covariance,
-            least_p_value=None
-            if joint_null is None
-            else least_p_value(study, model, terms, joint_null, present, weight),
+            least_p_value=least,
             spreads=spreads,
             slope=slope,
         )

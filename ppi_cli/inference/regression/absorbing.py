@@ -12,27 +12,23 @@ from typing import Any, Self
 
 import numpy as np
 lazy from scipy import sparse
-lazy from scipy.sparse.linalg import cg
 
-from ppi_cli.inference.arrays import Floats, Ints, Keys, diagonal, safe_divide, times
+from ppi_cli.inference.arrays import Floats, Ints, Keys, Mask, diagonal, safe_divide
 from ppi_cli.inference.diagnostics import listed
-from ppi_cli.inference.intervals import Result, Studentised
+from ppi_cli.inference.intervals import Studentised
 from ppi_cli.inference.keys import KeyIndex
 from ppi_cli.inference.matrix import Matrix
 from ppi_cli.inference.moments import STRATUM_STRIDE, KeyedSums, Moments
 from ppi_cli.inference.regression.auxiliaries import NoPredictions
+from ppi_cli.inference.regression.effects import solved, without_effects
 from ppi_cli.inference.regression.estimate import regression_estimator
 from ppi_cli.inference.regression.models import OLS, Terms
+from ppi_cli.inference.result import Result
 from ppi_cli.inference.rows import Names, Rows
-from ppi_cli.inference.segments import Segments
 from ppi_cli.inference.study import Estimator, Sample, Study
 
-# Two sets of effects share a constant, which this share of each level's weight settles.
-RIDGE, TOLERANCE = 1e-11, 1e-12
 # A covariate with less than this share of its spread left within the levels is constant in them.
 ABSORBED = 1e-14
-# The least shares of the residuals' variance that are put down to each set of effects, and to noise.
-LEAST_EFFECT, LEAST_NOISE = 0.02, 0.1
 
 
 @dataclass(frozen=True)
@@ -91,19 +87,11 @@ class _LevelSums:
                 (self.pairs.totals[1], tuple(map(index.find, self.pairs.tag.T))), gram.shape
             )
             gram = gram + cross + cross.T
-        return _solved(gram, totals[3:].T)
+        return solved(gram, totals[3:].T)
 
 
 def _cluster_number(rows: Rows) -> Floats:
     return np.zeros(len(rows)) if rows.cluster is None else rows.cluster * STRATUM_STRIDE / 2.0**64
-
-
-def _solved(gram: Any, sums: Floats) -> Floats:
-    """NaN where conjugate gradients fail to converge."""
-    weight = gram.diagonal()
-    gram, scaling = (gram + sparse.diags_array(RIDGE * weight)).tocsr(), sparse.diags_array(1 / weight)
-    solutions = (cg(gram, column, rtol=TOLERANCE, M=scaling) for column in sums.T)
-    return np.column_stack([found + (np.nan if failed else 0) for found, failed in solutions])
 
 
 @dataclass(frozen=True)
@@ -132,76 +120,6 @@ class _Centring:
         )
 
 
-def _fitted(
-    cells: Segments, design: Floats, weight: Floats, outcome: Floats, acting: Floats | None = None
-) -> Floats:
-    """The b that leaves outcome − acting·b orthogonal to the design, which by default acts itself."""
-    weighted = design * weight[:, None]
-    scale = np.sqrt(safe_divide(1.0, cells.inner(design, weighted)))
-    gram = cells.gram(weighted, design if acting is None else acting) * scale[:, None] * scale[..., None]
-    sums = cells.gram(weighted, outcome[:, None])[..., 0]
-    return scale * times(np.linalg.pinv(np.nan_to_num(gram), rtol=1e-10), scale * sums)
-
-
-def _without_effects(
-    study: Study, within: Floats, between: Floats, n_terms: int, levels: list[Ints], sizes: Floats
-) -> Floats:
-    """The labels less their levels' effects, as the columns' own effects and the other labels show those.
-
-    A level's labels count as far as they outweigh their noise, and wholly if all its rows have one. A label's
-    own part in its level's effect is given back, or levels with few labels would count for too little.
-    """
-    cells, label = study.cells, study.labeled.label
-    weight = study.inclusion.weight / cells.spread(cells.mean(study.inclusion.weight))
-    label = cells.centred(label, weight)
-    explained = cells.dot(between, _fitted(cells, within, weight, label))
-    design = np.column_stack(
-        [
-            within,
-            cells.centred(np.column_stack([explained, between[:, n_terms:]]), weight),
-            np.ones(len(label)),
-        ]
-    )
-    slopes = _fitted(cells, design, weight, label)
-    residual = label - cells.dot(design, slopes)
-
-    distinct, codes = np.unique(levels, return_inverse=True)
-    n, n_all = np.bincount(codes.ravel()), sizes[distinct]
-    variance = cells.mean(residual**2)
-    # Two residuals of one level covary by the variance of its effect.
-    products = [(np.bincount(own, residual, len(n))[own] - residual) * residual for own in codes]
-    of_effects = [
-        np.clip(safe_divide(cells.sum(each), cells.sum(n[own] - 1)), LEAST_EFFECT * variance, variance)
-        for each, own in zip(products, codes, strict=True)
-    ]
-    noise, prior = np.maximum(variance - sum(of_effects), LEAST_NOISE * variance), np.empty(len(n))
-    for own, of_effect in zip(codes, of_effects, strict=True):
-        prior[own] = cells.spread(safe_divide(noise, of_effect, 1.0))
-    prior *= 1 - n / n_all
-
-    row = np.tile(np.arange(len(label)), len(codes))
-    dummies = sparse.csr_array((np.ones(len(row)), (row, codes.ravel())))
-    weighted = dummies.T * weight
-    gram = weighted @ dummies + sparse.diags_array(prior)
-    own_part = weight * (safe_divide(n_all - n, n_all - 1) / gram.diagonal())[codes]
-    values = np.column_stack([within, residual])
-    values = (values - dummies @ _solved(gram, weighted @ values)) * (
-        1 + (own_part / (1 - own_part)).sum(axis=0)
-    )[:, None]
-    # With two sets that is only nearly a label's part, so the covariates are made to keep their size.
-    covariates = within[:, :n_terms] * weight[:, None]
-    kept = safe_divide(
-        cells.inner(covariates, values[:, :n_terms]), cells.inner(covariates, within[:, :n_terms])
-    )
-    values *= cells.spread(safe_divide((kept > 0).sum(axis=1), kept.sum(axis=1), 1.0))[:, None]
-    step = _fitted(cells, within, weight, values[:, -1], values[:, :-1])
-    return (
-        cells.dot(within, slopes[:, : within.shape[1]] + step)
-        + values[:, -1]
-        - cells.dot(values[:, :-1], step)
-    )
-
-
 def absorbing_estimator(sample: Sample) -> Estimator[Any]:
     labeled, cells, terms = sample.labeled, sample.cells, Terms.of(sample.labeled)
     origin = cells.mean(np.reshape(labeled.rows.predictions, (-1, cells.n_rows)).T)
@@ -217,24 +135,11 @@ def absorbing_estimator(sample: Sample) -> Estimator[Any]:
         is_left = cells.inner(within, within) > ABSORBED * (squares := cells.inner(whole, whole))
         within = within * cells.spread(is_left)
         centring = replace(centring, is_left=1.0 * study.by_cell.spread(is_left))
-        # The main effects of a*b are left out without a word, as in a difference in differences.
-        interacted = {*factors for factors in labeled.names.interactions}
-        covariates = [
-            *(term.factors for term in terms.numeric),
-            *(*[(each.name,)] * each.width for each in labeled.names.categories),
-        ]
-        is_absorbed = ~is_left[:, : len(names)] & [
-            len(each) > 1 or each[0] not in interacted for each in covariates
-        ]
-        # A level that a group lacks is no fault.
-        is_absorbed &= (squares[:, : len(names)] > 0) | ~terms.is_level[1:]
-        study.diagnostics.refuse(
-            "collinear:absorbed", is_absorbed.any(axis=1), terms=lambda cell: listed(names, is_absorbed[cell])
-        )
+        _refuse_absorbed(study, terms, is_left[:, : len(names)], squares[:, : len(names)] > 0)
 
         def fitted(rows: Rows) -> Result:
             used = slice(len(rows.columns))
-            label = _without_effects(
+            label = without_effects(
                 study, within[:, used], between[:, used], len(names), levels, sums.levels.totals[0]
             )
             own = Names(labeled.names.predictions[: len(rows.predictions)], names, has_intercept=False)
@@ -257,6 +162,21 @@ def absorbing_estimator(sample: Sample) -> Estimator[Any]:
         )
 
     return Estimator(partial(_LevelSums.of, columns), conclude)
+
+
+def _refuse_absorbed(study: Study, terms: Terms, is_left: Mask, varies: Mask) -> None:
+    """The main effects of a*b are left out without a word, as in a difference in differences."""
+    names = study.labeled.names
+    entries = [term.factors for term in terms.numeric]
+    entries += [(each.name,) for each in names.categories for _ in each.terms]
+    interacted = {(name,) for factors in names.interactions for name in factors}
+    # A level that a group lacks is no fault.
+    is_absorbed = ~is_left & [each not in interacted for each in entries] & (varies | ~terms.is_level[1:])
+    study.diagnostics.refuse(
+        "collinear:absorbed",
+        is_absorbed.any(axis=1),
+        terms=lambda cell: listed(terms.names[1:], is_absorbed[cell]),
+    )
 
 
 def _with_lost_freedom(

@@ -10,12 +10,13 @@ from ppi_cli.inference import small_sample
 from ppi_cli.inference.arrays import Floats, Ints, Mask, sandwich, times
 from ppi_cli.inference.correction import Linearised, correct
 from ppi_cli.inference.diagnostics import listed
-from ppi_cli.inference.intervals import Result, Studentised, intervals_of, warn_of_shift
+from ppi_cli.inference.intervals import Studentised, intervals_of, warn_of_shift
 from ppi_cli.inference.regression.auxiliaries import FitsToPredictions, Helper, NoPredictions
 from ppi_cli.inference.regression.clusters import InClusters, rests_on_one_cluster
 from ppi_cli.inference.regression.influence import Influence
 from ppi_cli.inference.regression.models import Model, Terms
 from ppi_cli.inference.regression.newton import Problem, fit_labels, refuse_constant_labels
+from ppi_cli.inference.result import Result
 from ppi_cli.inference.study import Estimator, Sample, Study
 
 # Each term is corrected by itself, so they are taken in blocks of about this many numbers for all rows.
@@ -141,11 +142,11 @@ class _Fit:
         """It also fills in the terms' columns of `by_unit`, the units' influences."""
         study, own, jacobian = self.study, self.influence, self.reported.jacobian[:, terms]
         sensitivity = own.sensitivity(jacobian)
+        residual = own.residual * own.inflation(self.power) + own.of_lone_rows
         estimates = correct(
             Linearised(
                 estimate=self.reported.estimate[:, terms],
-                influence=sensitivity
-                * (own.residual * own.inflation(self.power) + own.of_lone_rows)[:, None],
+                influence=sensitivity * residual[:, None],
                 leverage=own.row_leverage,
                 leverage_power=self.power,
                 sensitivity=sensitivity,

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ppi_cli.inference.arrays import Floats, Ints, Mask, diagonal, times
-from ppi_cli.inference.comparisons import Rivals, RivalsResult
 from ppi_cli.inference.diagnostics import listed
-from ppi_cli.inference.intervals import Result, Studentised
+from ppi_cli.inference.intervals import Studentised
 from ppi_cli.inference.matrix import Contest, Matrix
 from ppi_cli.inference.regression.estimate import Reported, regression_estimator
 from ppi_cli.inference.regression.models import Logistic, Terms
+from ppi_cli.inference.result import Result
+from ppi_cli.inference.rivals import Rivals, RivalsResult
 from ppi_cli.inference.rows import Rows
 from ppi_cli.inference.study import Estimator, Sample, Study
 

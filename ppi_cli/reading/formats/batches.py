@@ -123,17 +123,22 @@ class _Converter:
             values = values.clone().scatter(
                 reduce(and_, (each.is_null() for each in operands)).arg_true(), None
             )
-        for (column, *_), own in (
-            zip(expression.operands, operands, strict=True) if is_label and not fills else ()
-        ):
-            if len(made_up := cells.filter(own.is_null() & values.is_not_null())):
-                name = column if isinstance(column, str) else "COLUMN"
-                raise expression.refusal(
-                    f"it gives a label at {self.source.locate(made_up[ROW][0])}, where {quoted(name)} is "
-                    f"missing. To leave such rows unlabeled, write CASE WHEN {name} IS NOT NULL THEN ... "
-                    "END; to keep them, say what a gap means with IS NULL or COALESCE"
-                )
+        if is_label and not fills:
+            self._refuse_made_up(expression, operands, values, cells[ROW])
         return values
+
+    def _refuse_made_up(
+        self, expression: Expression, operands: list[pl.Series], labels: pl.Series, rows: pl.Series
+    ) -> None:
+        """A label that rests on only some of its operands."""
+        for (column, *_), own in zip(expression.operands, operands, strict=True):
+            if len(made_up := rows.filter(own.is_null() & labels.is_not_null())):
+                name, row = column if isinstance(column, str) else "COLUMN", made_up[0]
+                raise expression.refusal(
+                    f"it gives a label at {self.source.locate(row)}, where {quoted(name)} is missing. To "
+                    f"leave such rows unlabeled, write CASE WHEN {name} IS NOT NULL THEN ... END; to keep "
+                    "them, say what a gap means with IS NULL or COALESCE"
+                )
 
     def _cells(self, cells: pl.DataFrame, column: str | Expression, is_label: bool = False) -> pl.Series:
         source = self.source
@@ -181,9 +186,8 @@ class _Converter:
             frame = pl.DataFrame({field.alias: values, ROW: rows})
             # A look at what a column holds needs no vote.
             voted = [] if field.alias == PROBE else [field]
-            values = combined_rows(frame, [ROW], voted, how, lambda tied: source.locate(tied[ROW][0]))[
-                field.alias
-            ]
+            frame = combined_rows(frame, [ROW], voted, how, lambda tied: source.locate(tied[ROW][0]))
+            values = frame[field.alias]
         return values.alias(field.alias)
 
 

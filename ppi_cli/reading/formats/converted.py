@@ -54,11 +54,8 @@ def open_inspect_archive(file: File, options: ReadOptions) -> JsonLinesSource:
     try:
         with zipfile.ZipFile(file.path) as archive:
             names = sorted(set(filter(SAMPLE_MEMBER.fullmatch, archive.namelist())))
-            header = (
-                next(_values(file, archive.read("header.json")))
-                if "header.json" in archive.namelist()
-                else {"status": "started"}
-            )
+            has_ended = "header.json" in archive.namelist()
+            header = next(_values(file, archive.read("header.json"))) if has_ended else {"status": "started"}
             file = _with_status(file, header)
             for name in names:
                 _check_size(file, archive.getinfo(name).file_size, "JSON Lines")
@@ -114,21 +111,24 @@ def _lists(value: Any, path: str = "") -> Iterator[tuple[str, list[Any]]]:
 
 def _as_json_lines(file: File, rows: Iterable[Any], options: ReadOptions) -> JsonLinesSource:
     def write(path: Path) -> None:
-        with path.open("w", encoding="utf-8", errors="backslashreplace") as lines:
+        with path.open("wb") as lines:
             for number, row in enumerate(rows, start=1):
                 if not isinstance(row, dict):
                     raise InputError(
                         f"{file.name}, record {number}: not a JSON object, so it has no columns."
                     )
-                # A long transcript is no column, and must not keep its row from being read.
-                while (
-                    len((line := json.dumps(row, ensure_ascii=False)).encode(errors="replace"))
-                    > MAX_LINE_BYTES // 2
-                ):
-                    del row[max(row, key=lambda key, row=row: len(json.dumps(row[key])))]  # type: ignore[misc]
-                print(line, file=lines)
+                lines.write(_line(row))
 
     return replace(open_json_lines(_saved(file, options, write), options), unit="record")
+
+
+def _line(row: dict[str, Any]) -> bytes:
+    """A long transcript is no column, and must not keep its row from being read."""
+    line = json.dumps(row, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+    if len(line) <= MAX_LINE_BYTES // 2:
+        return line
+    longest = max(row, key=lambda key: len(json.dumps(row[key])))
+    return _line({key: value for key, value in row.items() if key != longest})
 
 
 def open_arrow(file: File, options: ReadOptions) -> ParquetSource:
@@ -157,10 +157,10 @@ def open_statistical(file: File, options: ReadOptions) -> ParquetSource:
         raise unreadable(file.name, error) from error
     for name, labels in about.variable_value_labels.items():
         codes = table[name]
-        labeled = codes.replace_strict(
-            {code: labels.get(code, str(code)) for code in codes.drop_nulls().unique()}, default=None
-        )
-        table = table.with_columns(labeled, *[codes.alias(name + CODE)] * (name + CODE not in table))
+        if name + CODE not in table:
+            table = table.with_columns(codes.alias(name + CODE))
+        words = {code: labels.get(code, str(code)) for code in codes.drop_nulls().unique()}
+        table = table.with_columns(codes.replace_strict(words, default=None))
     return _as_parquet(file, table.lazy(), options)
 
 

@@ -73,12 +73,8 @@ class JsonLinesSource(Source):
         if parts and (owner := self.find_own(parts[1])) in self.header:
             inner = (int(key) if key.isdecimal() else key for key in parts[2].split("."))
             path = (*self.key_paths[self.header.index(owner)], *inner)
-            if any(
-                frame["0"].count()
-                for frame in parse_in_order(
-                    _blocks(self.file), partial(self._parse, {"0": path}, frozenset())
-                )
-            ):
+            frames = parse_in_order(_blocks(self.file), partial(self._parse, {"0": path}, frozenset()))
+            if any(frame["0"].count() for frame in frames):
                 self.key_paths, self.header = [*self.key_paths, path], (*self.header, name)
 
     def cells(self, selection: Selection) -> Iterator[pl.DataFrame]:

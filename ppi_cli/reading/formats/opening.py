@@ -140,9 +140,8 @@ def _format_of(file: File, has_records: bool) -> Format:
         others = ["a zip archive"]
     if others:
         raise InputError(f"{file.name} is {others[0]}, which is not read. Save its rows as Parquet or CSV.")
-    if (
-        start.startswith((PARQUET_MAGIC, ARROW_FILE, ARROW_STREAM)) and b"\0" in start
-    ):  # text may start so too
+    # Text may start so too, but holds no NUL.
+    if start.startswith((PARQUET_MAGIC, ARROW_FILE, ARROW_STREAM)) and b"\0" in start:
         return open_parquet if start.startswith(PARQUET_MAGIC) else open_arrow
     if any(magic.match(start) for magic in PACKAGES):
         return open_statistical
@@ -192,8 +191,6 @@ def name_files(sources: Sequence[Source], column: str) -> None:
 
 
 def _refuse_unused(options: ReadOptions, formats: set[Format]) -> None:
-    if options.skip_rows < 0:
-        raise InputError(f"--skip-rows must be 0 or more, not {options.skip_rows}.")
     text, workbook = open_delimited in formats, open_workbook in formats
     for flag, unused, files in (
         ("--delimiter", options.delimiter is not None and not text, "CSV and TSV files"),

@@ -109,14 +109,14 @@ class ParquetSource(Source):
         numbers = (wanted.arg_true().cast(pl.Int64) + start + 1).alias(ROW)
         return query.collect().filter(wanted).insert_column(0, numbers), values.chunk_lengths()
 
-    def _leading_cells(self, n_rows: int) -> pl.DataFrame:
+    def leading_cells(self, n_rows: int) -> pl.DataFrame:
         """Of the whole file, so that its parts agree."""
-        return Source._leading_cells(replace(self, offset=0, length=n_rows), n_rows)
+        return Source.leading_cells(replace(self, offset=0, length=n_rows), n_rows)
 
-    def _advice(self, name: str) -> str:
+    def advice(self, name: str) -> str:
         if folded(name) in map(folded, self.intervals):
             return "It holds intervals, which cannot be read. Save them as numbers or as text."
-        return super()._advice(name)
+        return super().advice(name)
 
     def _column(self, position: int) -> pl.Expr:
         """In a type that Polars can spell and write."""

@@ -1,12 +1,11 @@
 """One file, whatever its format: its columns, what is asked of it, and how a fault in it is named."""
 
-import difflib
 import platform
 import re
 import unicodedata
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -20,6 +19,7 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.formulas import DEFUSED
 from ppi_cli.reading.formats.shaping import Shaping
+lazy from ppi_cli.reading.formats.advice import advice_on
 lazy from ppi_cli.reading.formats.kept import KeptCells
 lazy from ppi_cli.reading.formats.margins import TYPICAL_ROWS, names_its_rows  # which imports this
 
@@ -88,7 +88,6 @@ def reading(name: str) -> Iterator[None]:
 
 
 UNNAMED = "column_"
-LISTED_COLUMNS, MOST_PROBED, SHORT_TEXT = 20, 1_000, 30
 # How far below the supposed header the real one is looked for.
 TITLE_ROWS = 20
 
@@ -209,10 +208,9 @@ class Source(ABC):
     @cached_property
     def keeps_empty_rows(self) -> bool:
         """Whether a record with no content is a row of missing values. Asked only once there is one."""
-
         if self.file.partitions or len(self.leaves) == 1:
             return True
-        return not (self.has_required or names_its_rows(self._leading_cells(TYPICAL_ROWS).drop(ROW)))
+        return not (self.has_required or names_its_rows(self.leading_cells(TYPICAL_ROWS).drop(ROW)))
 
     def find(self, name: str) -> str | None:
         """A derived column, or else one of the file's own."""
@@ -235,7 +233,7 @@ class Source(ABC):
         """As `find`, but a column that is not there is an error."""
         column = self.find(name)
         if column is None:
-            raise InputError(f"{self.name}: there is no column {quoted(name)}. {self._advice(name)}")
+            raise InputError(f"{self.name}: there is no column {quoted(name)}. {self.advice(name)}")
         return column
 
     def locate(self, row: int) -> str:
@@ -263,59 +261,24 @@ class Source(ABC):
         """The first rows and their positions, in formats where a title can sit above the header."""
         return []
 
-    def _leading_cells(self, n_rows: int) -> pl.DataFrame:
+    def leading_cells(self, n_rows: int) -> pl.DataFrame:
         probe = copy(self)
         probe.keeps_empty_rows = True
         frames = probe.cells(Selection(range(len(self.header)), n_rows))
         return next(frames, pl.DataFrame({ROW: []}))[:n_rows]
 
+    def advice(self, name: str) -> str:
+        """For someone who named a column that is not there."""
+        return advice_on(self, name)
+
     def _with_partitions(self, header: tuple[str, ...]) -> tuple[str, ...]:
         return header + tuple(key for key in self.file.constants if folded(key) not in map(folded, header))
-
-    def _advice(self, name: str) -> str:
-        for row, cells in self.leading_rows()[:TITLE_ROWS]:
-            # A header has no numbers, or is wider than the title above it.
-            is_full = len(cells) == len(self.header) and not self.header[-1].startswith(UNNAMED)
-            is_data = is_full and any(re.fullmatch(r"[-+.0-9]+", cell.strip()) for cell in cells)
-            if folded(name) in map(folded, cells) and not is_data:
-                return (
-                    f"The name appears lower down ({self.locate(row)}); "
-                    f"if that is the header, pass --skip-rows {row - 1}."
-                )
-        names = tuple(dict.fromkeys((*self.columns, *self.leaves, *self.shaping.derived)))
-        near = nearest(name, names)
-        likely = self._likely_columns() if len(names) > LISTED_COLUMNS else ()
-        suggestion = f"Did you mean {quoted(near)}? " if near else ""
-        listed = ", ".join(map(quoted, (likely or names)[:LISTED_COLUMNS])) or "none"
-        rest = len(names) - len((likely or names)[:LISTED_COLUMNS])
-        more = f" and {rest} more" * (rest > 0)
-        return f"{suggestion}Its {'likeliest ' * bool(likely)}columns are {listed}{more}."
-
-    def _likely_columns(self) -> tuple[str, ...]:
-        """Of a nested file: numbers and short text, with those that differ from row to row first."""
-        if not any("." in name for name in self.leaves):
-            return ()
-        leaves = [name for name in self.leaves[:MOST_PROBED] if self.find_own(name)]
-        cells, found = self._leading_cells(TITLE_ROWS), {}
-        for name in leaves:
-            values = cells.get_column(str(self.header.index(name)), default=pl.Series()).drop_nulls()
-            if len(values) and not values.dtype.is_nested() and values.dtype != pl.Binary:
-                text = values.cast(pl.String, strict=False)
-                if (text.str.len_chars() <= SHORT_TEXT).all() and not text.str.contains(r"^[\[{]").any():
-                    found[name] = values.n_unique() == 1, name.count(".")
-        return tuple(sorted(found, key=found.__getitem__))
 
 
 @cache
 def folded(name: str) -> str:
     """A column name without the differences that do not count."""
     return unicodedata.normalize("NFC", re.sub(DEFUSED, r"\1", name.strip()).casefold())
-
-
-def nearest(name: str, columns: Iterable[str]) -> str | None:
-    """The column that `name` may be a slip for."""
-    spellings = {folded(column): column for column in columns}
-    return next((spellings[match] for match in difflib.get_close_matches(folded(name), spellings, n=1)), None)
 
 
 def column_names(cells: Sequence[str]) -> tuple[str, ...]:

@@ -82,12 +82,11 @@ class WorkbookSource(Source):
         else:
             yield rows[filled]
 
-    def _leading_cells(self, n_rows: int) -> pl.DataFrame:
+    def leading_cells(self, n_rows: int) -> pl.DataFrame:
         return self.rows[:n_rows]
 
 
 def open_workbook(file: File, options: ReadOptions) -> WorkbookSource:
-
     try:
         name, columns = _load(fastexcel.read_excel(file.path.read_bytes()), file, options.sheet)
         xml, awaits_calculation = _sheet_xml(file, name)

@@ -75,9 +75,7 @@ def test_a_flag_that_no_file_can_honour_is_refused(disk, option):
     assert "none is given" in disk.refusal(pl.DataFrame({"y": [1]}), "a.parquet", **option)
 
 
-@pytest.mark.parametrize(
-    "option", [{"delimiter": "::"}, {"encoding": "hex"}, {"encoding": "?"}, {"skip_rows": -1}]
-)
+@pytest.mark.parametrize("option", [{"delimiter": "::"}, {"encoding": "hex"}, {"encoding": "?"}])
 def test_bad_flag_values(disk, option):
     assert disk.refusal("y\n1\n", **option).startswith("--")
 

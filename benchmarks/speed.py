@@ -26,12 +26,14 @@ OUTCOMES = {"logistic": "y_binary", "poisson": "y_count"}
 # A child's peak memory starts from its parent's, so a small process does the measuring.
 STOPWATCH = """
 import resource, subprocess, sys, time
-if cap := int(sys.argv[1]):
-    resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 start = time.perf_counter()
-subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL, check=True)
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+
+
+class Failure(SystemExit):
+    """A run that did not end well."""
 
 
 class Cost(NamedTuple):
@@ -42,17 +44,16 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.mebibytes:,.0f} MiB"
 
 
-def timed(*commands: list[str], runs: int = RUNS, cap: int = 0) -> list[Cost]:
-    """`cap` bounds the bytes that a run may allocate."""
+def timed(*commands: list[str], runs: int = RUNS) -> list[Cost]:
     costs: list[list[Cost]] = [[] for _ in commands]
     for _ in range(runs):
         for command, own in zip(commands, costs, strict=True):
             if not own or own[0].seconds < LONG_SECONDS:
                 done = subprocess.run(
-                    [sys.executable, "-c", STOPWATCH, str(cap), *command], capture_output=True, text=True
+                    [sys.executable, "-c", STOPWATCH, *command], capture_output=True, text=True
                 )
                 if done.returncode:
-                    sys.exit(f"{' '.join(command)}\n{done.stderr}")
+                    raise Failure(f"{' '.join(command)}\n{done.stderr}")
                 seconds, peak = map(float, done.stdout.split())
                 own.append(Cost(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)))
     return [Cost(median(run.seconds for run in own), max(run.mebibytes for run in own)) for own in costs]

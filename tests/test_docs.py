@@ -52,10 +52,8 @@ LIMIT_ROWS = {
     "MAX_COMPARED": "Classes of a label, or levels of `--between`",
     "MAX_GROUPS": "Groups and strata",
     "MAX_LABELED_ROWS": "Labeled rows",
-    "MAX_LABELED_NUMBERS": "Terms × labeled rows",
-    "MAX_DENSE_NUMBERS": "(Terms + 4) × labeled rows, without the levels of a default regression",
-    "MAX_CLUSTER_NUMBERS": "(Terms + 4) × clusters",
-    "MAX_SUMMARY_NUMBERS": "Terms² × groups and strata, or compared levels² × groups",
+    "MAX_HELD_BYTES": "Bytes of memory, as forecast from the labeled rows",
+    "MAX_CLUSTER_NUMBERS": "(Terms + 4) × clusters, or × pairs of absorbed levels",
     "MAX_DOCUMENT_BYTES": "Bytes of a JSON document, an Arrow stream, or a Stata, SPSS or SAS file",
     "MAX_LINE_BYTES": "Bytes in a line of text",
 }

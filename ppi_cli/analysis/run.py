@@ -13,17 +13,14 @@ from ppi_cli.errors import InputError
 from ppi_cli.inference.design import Design
 from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.moments import TooManyKeys
-from ppi_cli.inference.rows import Labeled
 from ppi_cli.inference.study import fit
 from ppi_cli.limits import (
+    KEY_NUMBERS,
     MAX_CLUSTER_NUMBERS,
-    MAX_DENSE_NUMBERS,
-    MAX_LABELED_NUMBERS,
-    MAX_SUMMARY_NUMBERS,
+    MAX_HELD_BYTES,
     MAX_TERMS,
     MOST_PLOTTED,
     MOST_PLOTTED_RANKS,
-    ROW_NUMBERS,
 )
 from ppi_cli.reading.dataset import Dataset, load
 from ppi_cli.reading.files import Files
@@ -39,7 +36,7 @@ def analyse(files: Files, request: Request, is_plotted: bool = False) -> Analysi
         files, request.columns, asked.allowed(), folds_again=asked.folds_again, random_size=random_size
     )
     estimand = asked.suited_to(data)
-    _check_size(estimand, data.labeled)
+    _check_size(estimand, data)
     n_shown = estimand.n_shown(data) * request.n_parts if is_plotted else 0
     most = MOST_PLOTTED_RANKS if estimand.shows_ranks else MOST_PLOTTED
     refuse_if(
@@ -66,7 +63,7 @@ def analyse(files: Files, request: Request, is_plotted: bool = False) -> Analysi
     except TooManyKeys:
         raise InputError(
             f"There are too many clusters, or pairs of absorbed levels: the limit is {MAX_CLUSTER_NUMBERS:,} "
-            f"for (terms + {ROW_NUMBERS}) × clusters. Use fewer terms, or larger clusters."
+            f"for (terms + {KEY_NUMBERS}) × clusters. Use fewer terms, or larger clusters."
         ) from None
     if design.total or design.finite_population:
         _refuse_rows_that_may_count_twice(files, request, data)
@@ -96,24 +93,16 @@ def _without_other_labels(files: Files, request: Request) -> Files:
     )
 
 
-def _check_size(estimand: Estimand, labeled: Labeled) -> None:
-    width, clusters = estimand.width(labeled), labeled.rows.cluster
-    n_clusters = 0 if clusters is None else len(np.unique(clusters))
-    for size, limit, what in (
-        (width, MAX_TERMS, "terms"),
-        (width * len(labeled.rows), MAX_LABELED_NUMBERS, "terms × labeled rows"),
-        (
-            (estimand.dense_width(labeled) + ROW_NUMBERS) * len(labeled.rows),
-            MAX_DENSE_NUMBERS,
-            f"(terms + {ROW_NUMBERS}) × labeled rows",
-        ),
-        ((width + ROW_NUMBERS) * n_clusters, MAX_CLUSTER_NUMBERS, f"(terms + {ROW_NUMBERS}) × clusters"),
-        (width**2 * labeled.rows.strata.size, MAX_SUMMARY_NUMBERS, "terms² × groups and strata"),
-    ):
-        refuse_if(
-            size > limit,
-            f"The model has {size:,} {what}; the limit is {limit:,}. Use fewer terms or labeled rows.",
-        )
+def _check_size(estimand: Estimand, data: Dataset) -> None:
+    refuse_if(
+        (width := estimand.width(data.labeled)) > MAX_TERMS,
+        f"The model has {width:,} terms; the limit is {MAX_TERMS:,}.",
+    )
+    refuse_if(
+        (size := estimand.held_bytes(data)) > MAX_HELD_BYTES,
+        f"With {len(data.labeled.rows):,} labeled rows this would take about {size / 1e9:,.2f} GB of memory; "
+        f"the limit is {MAX_HELD_BYTES / 1e9:g}. Use fewer terms, groups or labeled rows.",
+    )
 
 
 def _check_recorded_design(data: Dataset, method: Method) -> None:

@@ -11,7 +11,7 @@ from ppi_cli.inference.arrays import Array, Floats, Ints, Keys, product
 from ppi_cli.inference.keys import KeyIndex, distinct
 from ppi_cli.inference.matrix import Matrix
 from ppi_cli.inference.rows import Rows
-from ppi_cli.limits import MAX_CLUSTER_NUMBERS, ROW_NUMBERS
+from ppi_cli.limits import KEY_NUMBERS, MAX_CLUSTER_NUMBERS
 
 # Any large odd number: it folds the stratum into the cluster's key, reversibly.
 STRATUM_STRIDE = np.uint64(0x9E3779B97F4A7C15)
@@ -25,7 +25,7 @@ class TooManyKeys(Exception):
 
 
 def _check_size(n_keys: int, width: int) -> None:
-    if n_keys * (width + ROW_NUMBERS) > MAX_CLUSTER_NUMBERS:
+    if n_keys * (width + KEY_NUMBERS) > MAX_CLUSTER_NUMBERS:
         raise TooManyKeys
 
 

@@ -12,7 +12,7 @@ from ppi_cli.inference.design import Design, Units
 from ppi_cli.inference.diagnostics import Diagnostic
 from ppi_cli.inference.rows import Labeled
 from ppi_cli.inference.segments import Segments
-from ppi_cli.limits import MAX_LABELED_NUMBERS
+from ppi_cli.limits import DENSE_BYTES, MAX_HELD_BYTES, ROW_BYTES
 from ppi_cli.planning.forecast import design_gain
 from ppi_cli.planning.pilot import Pilot
 from ppi_cli.planning.trials import Trials, fit_studies, redrawn
@@ -67,10 +67,8 @@ def _trials(
     n_terms = len(estimand.terms(table))
     trusting = _trusting(table)
     parts = defaultdict[str, list[Trials]](list)
-    refuse_if(
-        (n + n_unlabeled) * n_terms > MAX_LABELED_NUMBERS,
-        f"A study may have {MAX_LABELED_NUMBERS:,} terms × rows. Lower -n or --n-unlabeled.",
-    )
+    most = MAX_HELD_BYTES // (ROW_BYTES + DENSE_BYTES * n_terms)
+    refuse_if(n + n_unlabeled > most, f"A study may have {most:,} rows. Lower -n or --n-unlabeled.")
     is_simple = table.rows.cluster is None and not table.names.indicators
     published = [method for method in (Method.PPI, Method.TUNED) if method in estimand.methods and is_simple]
     trusted_units = trusting and Units.of(np.zeros(len(trusting.rows), dtype=int), 1, trusting.rows.cluster)

@@ -1,6 +1,7 @@
 """Repeated looks, and what an undecided gate forecasts."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -95,3 +96,17 @@ def test_worth_is_counted_in_uniform_independent_labels(ppi, save):
         for flags in ("-y y", "-y same --cluster item", "-y y --label-prob chance")
     ]
     assert_allclose(worth, [400, 100, np.sum(1 / chance) ** 2 / np.sum(chance**-2.0)], rtol=0.03)
+
+
+@pytest.mark.parametrize("layout", [(), ("--pivot", "region"), ("--sort", "estimate")])
+def test_a_table_marks_the_rows_that_miss_the_gate(ppi, save, layout):
+    command = "mean", save(study()), *YF, "--by", "region"
+    rows = sorted(ppi.estimates(*command), key=lambda row: row["ci_low"])
+    table = ppi.run(*command, *layout, "--fail-under", rows[1]["ci_low"]).stdout
+    assert re.findall(r"! ([0-9.]+)", table) == [f"{rows[0]['estimate']:.2f}"]
+
+
+def test_a_null_that_cannot_be_true_is_refused(ppi, save):
+    command = "mean", save(study("logistic")), *YF, "--null"
+    assert "Did you mean --null 0.9?" in ppi.refusal(2, *command, 90)
+    assert ppi.estimates(*command, 1)[0]["p_value"] < 1e-6

@@ -214,3 +214,8 @@ def test_an_open_quantile_says_how_many_labels_would_bound_it(ppi, save):
 def test_too_many_clusters_in_the_pool_are_refused(ppi, save, monkeypatch):
     monkeypatch.setattr("ppi_cli.inference.moments.MAX_CLUSTER_NUMBERS", 5000)
     assert "× clusters" in ppi.refusal(2, "mean", save(study() | {"k": ROW}), *YF, "--cluster", "k")
+
+
+@pytest.mark.parametrize("flags", ["--cluster x,region", "--absorb x:region"])
+def test_two_columns_in_place_of_one_are_not_taken_for_a_slip(ppi, save, flags):
+    assert "only one column" in ppi.refusal(2, "ols", save(study()), *YF, "-x", "f", *flags.split())

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from ppi_cli.inference.regression import predicted
 from ppi_cli.inference.segments import Segments
-from ppi_cli.reading import cleaning, formats
+from ppi_cli.reading import cleaning, formats, pool
 from tests.studies import COMMANDS, MODELS, YF, numbers, rows_of, study
 
 TRIVIAL_DESIGNS = {
@@ -41,6 +41,7 @@ def test_batch_size_shards_and_format_change_nothing(ppi, save, monkeypatch, tmp
     for index, suffix in enumerate(("csv", "jsonl", "parquet", "csv")):
         save(rows_of(columns, slice(500 * index, 500 * index + 500)), f"shards/{index}.{suffix}")
     monkeypatch.setattr(cleaning, "read", lambda *args: formats.read(*args, batch_rows=173))
+    monkeypatch.setattr(pool, "FEWEST_ROWS", 200)
     shards = sorted((tmp_path / "shards").iterdir())
     assert_allclose(numbers(ppi.estimates(*COMMANDS[command], *design, *shards)), whole, rtol=1e-9)
 
@@ -53,6 +54,16 @@ def test_a_sorted_stream_converges_to_the_fit_in_memory(ppi, save, monkeypatch, 
     monkeypatch.setattr(predicted, "LEADING_ROWS", 1000)
     streamed = numbers(ppi.estimates(*flags, save(rows_of(columns, np.argsort(columns["f"])), "sorted.csv")))
     assert_allclose(streamed, held, atol=0.002 * np.min(held[:, 2] - held[:, 1]))
+
+
+@pytest.mark.parametrize("model", ["logistic", "poisson"])
+def test_tuning_on_a_large_pool_takes_a_pass_for_each_fit(ppi, save, monkeypatch, model):
+    command = *COMMANDS[model], save(study(model, n_unlabeled=30_000)), "--method", "ppi++"
+    held, fold, passes = numbers(ppi.estimates(*command)), pool.FilePool.fold, []
+    monkeypatch.setattr(predicted, "LEADING_ROWS", 20_000)
+    monkeypatch.setattr(pool.FilePool, "fold", lambda *given: passes.append(1) or fold(*given))
+    assert_allclose(numbers(ppi.estimates(*command)), held, atol=0.002 * np.min(held[:, 2] - held[:, 1]))
+    assert len(passes) <= 4
 
 
 @pytest.mark.parametrize(

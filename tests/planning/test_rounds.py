@@ -191,3 +191,11 @@ def test_rows_that_were_skipped_are_pointed_out(ppi, easy_and_hard, save):
     assert [
         "are blank" in ppi.run("mean", each, pool, "-y", "y", *ID).stderr for each in (from_the_top, skipping)
     ] == [False, True]
+
+
+def test_a_sheet_that_has_lost_its_chances_is_pointed_out(ppi, draw, save):
+    sheet = draw("one.csv", "-n", 100)
+    bare = save(pl.read_csv(sheet).drop("ppi_label_prob"), "bare.csv")
+    command = "mean", bare, sheet.with_name("pool.parquet"), "-y", "y", "-p", "f", *ID
+    assert [each["code"] for each in ppi.result(*command)["warnings"]] == ["assumed-uniform"]
+    assert ppi.result(*command, sheet)["warnings"] == []

@@ -68,6 +68,10 @@ class Accuracy(Estimand):
     def width(self, labeled: Labeled) -> int:
         return 3 * super().width(labeled)
 
+    def dense_width(self, labeled: Labeled) -> int:
+        """The metrics have columns too."""
+        return 5 * self.width(labeled) // 2
+
     def printed_order(self, data: Dataset) -> list[int]:
         terms = self.terms(data.labeled)
         named = (

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ppi_cli import limits
 from ppi_cli.analysis.estimands.answers import (
     Analysis,
     Answer,
@@ -167,6 +168,16 @@ class Estimand(ABC):
     def dense_width(self, labeled: Labeled) -> int:
         """How many of those a labeled row holds as numbers, and not as the code of a level."""
         return self.width(labeled)
+
+    def held_bytes(self, data: Dataset) -> int:
+        """A forecast of the peak."""
+        rows, width = data.labeled.rows, self.width(data.labeled)
+        of_row = (
+            limits.ROW_BYTES + limits.TERM_BYTES * width + limits.DENSE_BYTES * self.dense_width(data.labeled)
+        )
+        of_keys = limits.CLUSTERS_BYTES if rows.cluster is not None or rows.absorbed else 0
+        of_strata = limits.PAIR_BYTES * width**2 * rows.strata.size
+        return of_row * len(rows) + of_keys + of_strata + limits.ESTIMATE_BYTES * self.n_shown(data)
 
     @property
     def uses_pool(self) -> bool:

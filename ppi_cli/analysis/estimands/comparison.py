@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
-from math import floor, log10
+from math import comb, floor, log10
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,13 @@ from ppi_cli.analysis.estimates import Estimates, plain_numbers
 from ppi_cli.analysis.messages import for_group
 from ppi_cli.inference.arrays import Floats, Ints, Mask, safe_divide
 from ppi_cli.inference.comparisons import Pairing, comparison_estimator
-from ppi_cli.inference.design import Design
+from ppi_cli.inference.design import Design, Units
 from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.predictors import Basis
 from ppi_cli.inference.rivals import Rivals, RivalsResult
 from ppi_cli.inference.rows import Labeled, Pool
 from ppi_cli.inference.study import Estimator, Fit, Sample, fit
-from ppi_cli.limits import MAX_COMPARED, MAX_SUMMARY_NUMBERS
+from ppi_cli.limits import DENSE_BYTES, ESTIMATE_BYTES, MAX_COMPARED, MAX_HELD_BYTES
 from ppi_cli.reading.dataset import Dataset
 from ppi_cli.reading.vocabulary import Key, by_value, spelling
 from ppi_cli.report import Estimate
@@ -89,7 +89,17 @@ class Comparison(Average):
 
     def n_shown(self, data: Dataset) -> int:
         assert self.pairing
-        return self.pairing.shape[0] * len(self.levels if self.shows_ranks else self._pairs(self.levels))
+        n_groups, n_levels = self.pairing.shape
+        n_pairs = comb(n_levels, 2) if self.baseline is None else n_levels - 1
+        return n_groups * (n_levels if self.shows_ranks else n_pairs)
+
+    def held_bytes(self, data: Dataset) -> int:
+        """Every unit has a place for each level, and every pair of levels is ranked."""
+        assert self.pairing
+        (n_groups, n_levels), cells = self.pairing.shape, data.labeled.cells
+        n_units = Units.of(self.pairing.group[cells.codes], n_groups, data.labeled.rows.cluster).runs.size
+        of_pairs = ESTIMATE_BYTES * n_groups * comb(n_levels, 2)
+        return super().held_bytes(data) + DENSE_BYTES * n_units * n_levels + of_pairs
 
     def described(self, labeled: Labeled, term: str) -> str:
         return f"the difference {term} in {labeled.outcomes[0].name}"
@@ -174,9 +184,10 @@ class Comparison(Average):
         groups = sorted({key[:-1] for key in cells}, key=in_order)
         levels = sorted({key[-1] for key in cells}, key=by_value)
         refuse_if(
-            len(levels) > MAX_COMPARED or len(groups) * len(levels) ** 2 > MAX_SUMMARY_NUMBERS,
-            f"--between {self.between} has {len(levels):,} levels in {len(groups):,} groups; "
-            f"the limits are {MAX_COMPARED} levels, and {MAX_SUMMARY_NUMBERS:,} for groups × levels².",
+            len(levels) > MAX_COMPARED
+            or ESTIMATE_BYTES * len(groups) * comb(len(levels), 2) > MAX_HELD_BYTES,
+            f"--between {self.between} has {len(levels):,} levels in {len(groups):,} groups; the limits are "
+            f"{MAX_COMPARED} levels, and {MAX_HELD_BYTES // ESTIMATE_BYTES:,} pairs in all.",
         )
         group_of, level_of = ({name: index for index, name in enumerate(names)} for names in (groups, levels))
         return (

@@ -148,6 +148,9 @@ class ClassShares(Average):
     def title(self, labeled: Labeled, statement: Statement) -> str:
         return f"{'Counts' if statement.total else 'Shares'} of {labeled.outcomes[0].name}"
 
+    def dense_width(self, labeled: Labeled) -> int:
+        return self.width(labeled) + len(labeled.outcomes[0].classes)
+
     def extend(self, answer: Answer, analysis: Analysis, estimates: Estimates) -> None:
         assert isinstance(analysis.result, RivalsResult)
         classes = np.array(analysis.data.labeled.outcomes[0].classes, dtype=object)

@@ -28,7 +28,7 @@ demo: $(VENV)/.installed
 	$(PPI) allocate $(DATA)/pool_answers.csv -y human -p judge --budget 600 --label-cost 2 --unlabeled-cost 0 --pool-size 10000
 
 bench: $(VENV)/.installed build/peers/.installed
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed $(PART)
 
 coverage: $(VENV)/.installed
 	OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/python -m benchmarks.coverage

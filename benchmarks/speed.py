@@ -70,6 +70,10 @@ def ppi(command: str, *arguments: str, covariates: list[str] | None = None) -> l
     return [PPI, command, *arguments, "-y", label, "-p", prediction, *model]
 
 
+def levels(parts: int) -> str:
+    return ",".join(str(at / parts) for at in range(1, parts))
+
+
 def pool(power: int, suffix: str) -> str:
     return table(f"pool-1e{power}.{suffix}", 10**power)
 
@@ -142,7 +146,7 @@ def breadth(words: list[str]) -> Iterator[list[object]]:
         "mean, sparse labels in one Parquet file": (ppi("mean", sparse), plain["mean"]),
         "ols, sparse labels in one Parquet file": (ppi("ols", sparse), plain["ols"]),
         "mean, --where and --with": (
-            ppi("mean", few, rows, "--where", "x0 < 9", "--with", "f=2 * f"),
+            ppi("mean", few, rows, "--where", "f < 9", "--with", "f=2 * f"),
             plain["mean"],
         ),
         "mean, three labels in one CSV": (
@@ -177,7 +181,7 @@ def breadth(words: list[str]) -> Iterator[list[object]]:
                 "--weight",
                 "weight",
                 "-q",
-                ",".join(str(at / 100) for at in range(1, 100)),
+                levels(100),
             ),
             plain["quantile"],
         ),
@@ -227,6 +231,10 @@ def breadth(words: list[str]) -> Iterator[list[object]]:
             ],
             ppi("backtest", gold()),
         ),
+        "999 quantiles with weights": (
+            ppi("quantile", few, rows, "--weight", "weight", "-q", levels(1000)),
+            plain["quantile"],
+        ),
         "mean, 10,000 groups": (ppi("mean", many, rows, "--by", "group"), plain["mean"]),
         "quantile, 10,000 groups": (ppi("quantile", many, rows, "--by", "group"), plain["quantile"]),
         "ols, 5 groups": (ppi("ols", few, rows, "--by", "system"), plain["ols"]),
@@ -266,7 +274,7 @@ def breadth(words: list[str]) -> Iterator[list[object]]:
         ),
         "backtest, 1,000 draws": (ppi("backtest", gold(), "-n", "100"), plain["mean"]),
     }
-    cost = cache(lambda command: timed(list(command), runs=1)[0])
+    cost = cache(lambda command: timed(list(command))[0])
     for name, commands in jobs.items():
         if not words or any(word in name for word in words):
             ours, counterpart = (cost(tuple(command)) for command in commands)
@@ -278,6 +286,7 @@ def main() -> None:
     parser.add_argument(
         "part",
         nargs="?",
+        default="rivals",
         choices=["rivals", "floor", "breadth", "scale"],
         help="floor is rivals without the peers",
     )
@@ -287,14 +296,14 @@ def main() -> None:
     arguments = parser.parse_args()
     # An installed package has its bytecode compiled; a checkout may not.
     compileall.compile_dir("ppi_cli", quiet=1)
-    if arguments.part in (None, "rivals", "floor"):
+    if arguments.part in ("rivals", "floor"):
         header = ["Job", "ppi", "Fastest peer", "Faster than it", "Of the bare read"]
         print_table(
             "Against the fastest peer and the bare read",
             header,
             against_rivals(arguments.part != "floor", arguments.words),
         )
-    if arguments.part in (None, "breadth"):
+    if arguments.part == "breadth":
         print_table("Everything else", ["Job", "ppi", "Of the plain job"], breadth(arguments.words))
     if arguments.part == "scale":
         print_table("Scale", ["Job", "1e7 rows", "1e8 rows", "Growth"], scale())

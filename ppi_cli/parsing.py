@@ -67,7 +67,8 @@ def number(flag: str, value: Any) -> float:
     try:
         found = float(value)
     except TypeError, ValueError:
-        raise InputError(f"{flag}: '{value}' is not a number.") from None
+        hint = " It takes one value; for another, run the command again." if "," in str(value) else ""
+        raise InputError(f"{flag}: '{value}' is not a number.{hint}") from None
     if not isfinite(found):
         raise InputError(f"{flag}: '{value}' is not a finite number.")
     return found

@@ -4,7 +4,7 @@ A field takes the value of the option of its name. Importing this costs nothing,
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
@@ -136,25 +136,7 @@ class Columns:
     formula: tuple[tuple[str, ...], ...] = ()
 
     def __post_init__(self) -> None:
-        roles = {
-            "--of": self.predictions[: self.n_assessed],
-            "-p": self.predictions,
-            "--sides": self.sides,
-            "-x": self.covariates,
-            "--absorb": self.absorb,
-            "--by": self.by,
-            "--per": [self.per or self.exposure or ""],
-            "--between": [self.between or ""],
-            "--count": [self.count or ""],
-            # With --pred-x alone every row has the label, as in a case-control validation.
-            "--strata": self.strata if self.predictions or not self.predicted else (),
-        }
-        for flag, names in roles.items():
-            remedy = " If rows were chosen by it, use --sampled-by-label." if flag == "--strata" else ""
-            refuse_if(
-                self.label.strip().casefold() in map(str.casefold, names),
-                f"'{self.label}' is the label, so it cannot also be given to {flag}.{remedy}",
-            )
+        self.refuse_other_roles(self.label.__eq__)
         refuse_if(
             self.count and self.count == self.weight,
             f"'{self.count}' cannot be given to both --count and --weight. Give it to --count.",
@@ -176,6 +158,27 @@ class Columns:
                 f"--pred-x {name}={guess}: '{guess}' is itself to be predicted. Name its prediction.",
             )
         refuse_if(self.between in self.by, f"'{self.between}' cannot be given to both --between and --by.")
+
+    def refuse_other_roles(self, is_label: Callable[[str], bool]) -> None:
+        roles = {
+            "--of": self.predictions[: self.n_assessed],
+            "-p": self.predictions,
+            "--sides": self.sides,
+            "-x": self.covariates,
+            "--absorb": self.absorb,
+            "--by": self.by,
+            "--per": [self.per or self.exposure or ""],
+            "--between": [self.between or ""],
+            "--count": [self.count or ""],
+            # With --pred-x alone every row has the label, as in a case-control validation.
+            "--strata": self.strata if self.predictions or not self.predicted else (),
+        }
+        for flag, names in roles.items():
+            remedy = " If rows were chosen by it, use --sampled-by-label." if flag == "--strata" else ""
+            refuse_if(
+                any(map(is_label, names)),
+                f"'{self.label}' is the label, so it cannot also be given to {flag}.{remedy}",
+            )
 
     @property
     def cell_keys(self) -> tuple[str, ...]:

@@ -146,7 +146,8 @@ MESSAGES: dict[str, tuple[str, str]] = {
         "",
     ),
     "few-labels:published": (
-        "with {count:.0f} independent labels, --method {method} may cover less often than stated",
+        "with labels worth {count:.0f} independent {unit}, --method {method} may cover less often than "
+        "stated",
         "--method auto is made for small samples.",
     ),
     "skewed-labels": (
@@ -234,12 +235,17 @@ MESSAGES: dict[str, tuple[str, str]] = {
     "zero-weight": ("{count:,} rows have weight 0, and are neither used nor counted", ""),
     "assumed-uniform": (
         "The labels in {file} are taken to be a uniform random sample",
-        "If ppi sample chose those rows, give its sheet too, which restores their chances.",
+        "If ppi sample chose those rows, give its sheet too, which restores their chances. If they were "
+        "drawn within strata, pass --strata.",
     ),
     "assumed-uniform:sheet": (
         "{file} has the column ppi_round of a sample sheet, but has lost its chances, so its labels are "
         "taken to be a uniform random sample",
         "Give the sheet as ppi sample wrote it too, with --id.",
+    ),
+    "shared-ids": (
+        "About {size:.0f} labeled rows share each value of '{column}', and are taken to be independent",
+        "If they are samples or answers for one item, pass --cluster {column}.",
     ),
     "rounded-chances": (
         "The chances in '{column}' have only {decimals} decimals",

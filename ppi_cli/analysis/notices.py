@@ -39,6 +39,7 @@ def refusal(request: Request, data: Dataset, diagnostics: tuple[Diagnostic, ...]
     refusals = [
         *(each for each in diagnostics if each.refuses or each.code.startswith("undefined")),
         *_unlabeled_groups(data),
+        *_crossing(data),
     ]
     reasons = [notice.message for notice in worded(refusals, _cell_names(request, data))]
     if data.columns.between:
@@ -46,6 +47,10 @@ def refusal(request: Request, data: Dataset, diagnostics: tuple[Diagnostic, ...]
     elif data.columns.by:
         reasons.insert(0, "No group can be estimated.")
     return NotEstimableError(" ".join(reasons))
+
+
+def _crossing(data: Dataset) -> list[Diagnostic]:
+    return [each for each in data.tally.diagnostics if each.code == "clusters-cross-strata"]
 
 
 def _unlabeled_groups(data: Dataset) -> Iterator[Diagnostic]:
@@ -73,6 +78,7 @@ def of_sample(analysis: Analysis) -> Iterator[Diagnostic]:
         yield Diagnostic(code, cells=stands & (study.n_unlabeled == 0) & ~is_census & has_hints)
         has_no_sizes = bool(analysis.data.columns.strata) and study.design.survey_units is None
         has_no_sizes &= study.labeled.probability is None and not study.n_unlabeled.any()
+        has_no_sizes &= not _crossing(analysis.data)
         yield Diagnostic("no-unlabeled:strata", cells=stands & has_no_sizes & ~is_census)
         yield Diagnostic("no-unlabeled:census", cells=stands & is_census)
     is_lonely = (study.inclusion.n_unlabeled > 0) & ~study.inclusion.centred_strata

@@ -41,6 +41,8 @@ def report_of(analyses: Sequence[Analysis], destination: Destination) -> Estimat
     notes = dict.fromkeys(note for answer in answers for note in answer.notes)
     if first.request.labels and first.data.columns.between and statement.simultaneous:
         notes["The intervals hold together within each label."] = None
+    # Several labels are known to be on one scale only if all are shares.
+    is_one_scale = not first.request.labels or all(abs(row.estimate or 0) <= 1 for row in estimates)
     return EstimateReport(
         command=estimand.command,
         method=estimand.method.value,
@@ -61,7 +63,7 @@ def report_of(analyses: Sequence[Analysis], destination: Destination) -> Estimat
         sequential=statement.sequential,
         null=statement.null,
         ratios=statement.exponentiate,
-        shared_axis=estimand.has_one_unit or statement.exponentiate,
+        shared_axis=(estimand.has_one_unit or statement.exponentiate) and is_one_scale,
         design=_design(analyses),
         term_heading=estimand.term_heading(first.data),
         quantity=answers[0].quantity or (answers[0].title if len(answers) == 1 else "estimate"),
@@ -146,5 +148,7 @@ def _among_labels(answer: Answer, request: Request) -> Answer:
         details={
             key: [each | {"label": label} for each in entries] for key, entries in answer.details.items()
         },
-        notes=[f"{label}: {note[0].lower()}{note[1:]}" for note in answer.notes],
+        notes=[
+            f"{label}: {note if request.columns.by else note[0].lower() + note[1:]}" for note in answer.notes
+        ],
     )

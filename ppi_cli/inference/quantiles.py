@@ -212,7 +212,8 @@ def _on_a_ladder(sample: Sample, candidates: Steps, levels: Floats) -> Estimator
         unit_weight = study.units.sum(weight * np.sqrt(study.uncertainty))
         effective_n = safe_divide(cells.sum(weight) ** 2, study.units.cells.sum(unit_weight**2), np.inf)
 
-        # The searches for each end, and at each level, mostly take the same steps.
+        reaching = partial(candidates.crossing, label_share)
+        # The searches for each end often take the same steps.
         known: dict[bytes, tuple[Studentised, Studentised, Floats]] = {}
 
         def shares(step: Ints) -> tuple[Studentised, Studentised, Floats]:
@@ -231,11 +232,11 @@ def _on_a_ladder(sample: Sample, candidates: Steps, levels: Floats) -> Estimator
                 def band(step: Ints) -> Ends:
                     return shares(np.minimum(step, last))[which].ends(tail)
 
-                first = first_true(lambda step: band(step)[1] >= levels - ROUNDING, start, last)
-                past = first_true(lambda step: band(step)[0] > levels + ROUNDING, start + 1, last + 1)
+                first = reaching(lambda step: band(step)[1], levels - ROUNDING, start, last)
+                past = reaching(lambda step: band(step)[0], levels + ROUNDING, start + 1, last + 1)
                 return _ends(candidates, first, past - 1, levels, effective_n, tail)
 
-            step = first_true(lambda step: shares(step)[which].estimate >= levels - ROUNDING, start + 1, last)
+            step = reaching(lambda step: shares(step)[which].estimate, levels - ROUNDING, start + 1, last)
             return Inverted(candidates.values[step], np.full(step.shape, np.nan), ends), step
 
         corrected, step = invert(0)

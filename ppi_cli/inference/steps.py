@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,8 @@ SEARCH_COST = 12
 TIE_DIGITS = 10
 # Sums of weights that should equal a level may fall short of it by rounding.
 ROUNDING = 1e-12
+# See `Steps.crossing`.
+FEW_STEPS, GUIDED_FITS = 2_000, 8
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,27 @@ class Steps:
             first[:, index] = self.first(upper >= level - ROUNDING)
             last[:, index] = self.last(lower <= level)
         return first, last
+
+    def crossing(
+        self, guide: Floats, value: Callable[[Ints], Floats], target: Floats, low: Ints, high: Ints
+    ) -> Ints:
+        """By cell and target: the first step in [low, high) whose `value` reaches it, or else `high`.
+
+        A value takes a whole fit. Among many steps it rises nearly as the `guide` does, so Newton's method on
+        the guide finds the step in a few fits. Among few, or if that fails, bisection does.
+        """
+        has_many, wanted = self.cells.counts[:, None] > FEW_STEPS, target
+        for attempt in count():
+            if not np.any(low < high):
+                break
+            guess = first_true(lambda step, wanted=wanted: guide.take(step, mode="clip") >= wanted, low, high)  # type: ignore[misc]
+            is_guided = has_many & (attempt < GUIDED_FITS) & (low < high)
+            step = np.where(is_guided, np.minimum(guess, high - 1), (low + high) >> 1)
+            shortfall = target - value(step)
+            found = (shortfall <= 0) | (low == high)
+            low, high = np.where(found, low, step + 1), np.where(found, step, high)
+            wanted = guide.take(step, mode="clip") + shortfall
+        return high
 
     def nearest_gap(self, cumulative: Array, cell: Ints, target: Array) -> Ints:
         """The step after which a cut has nearest `target` below it; the last step only if it is alone."""

@@ -1,6 +1,7 @@
 """Estimates as a forest plot, in the order of the table."""
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ def draw_forest(report: EstimateReport, figure: Figure) -> None:
     panels = _panels(report)
     # Panels of one unit stand side by side, if they have the same rows.
     names = {tuple(line.name for line in lines) for lines in panels.values()}
-    n_across = min(len(panels), PANELS_ACROSS) if len(names) == 1 and report.shared_axis else 1
+    n_across = min(len(panels), PANELS_ACROSS) if len(names) == 1 and _shares_axis(report) else 1
     n_across = 2 if (n_across, len(panels)) == (3, 4) else n_across
     sizes = [len(lines) for lines in panels.values()][::n_across]
     is_thin = sum(sizes) > MOST_FULL_ROWS
@@ -57,7 +58,7 @@ def draw_forest(report: EstimateReport, figure: Figure) -> None:
     grid = figure.add_gridspec(len(sizes), n_across, height_ratios=sizes)
     drawn = list[tuple[Axes, list[_Open]]]()
     for index, (title, lines) in enumerate(panels.items()):
-        axes = figure.add_subplot(grid[index], sharex=drawn[0][0] if drawn and report.shared_axis else None)
+        axes = figure.add_subplot(grid[index], sharex=drawn[0][0] if drawn and _shares_axis(report) else None)
         drawn.append((axes, _draw_panel(axes, lines, report, is_thin)))
         axes.set_title(_shortened(title), loc="left", fontsize="medium")
         axes.tick_params(axis="y", labelleft=index % n_across == 0)
@@ -70,16 +71,18 @@ def draw_forest(report: EstimateReport, figure: Figure) -> None:
 
 
 def _panels(report: EstimateReport) -> dict[str, list[_Line]]:
-    """One for each term if their units differ, and otherwise for each value of a second grouping."""
+    """One for each unit if those differ, and otherwise for each value of a second grouping."""
     rows, groups = report.shown, text.group_columns(report)
     keys = [[*(plain(row.group.get(name, "")) for name in groups), plain(row.term)] for row in rows]
     varying = [at for at, values in enumerate(zip(*keys, strict=True)) if len(set(values)) > 1]
+    if not _shares_axis(report):
+        return _by_unit(report, [[key[at] for at in varying if at < len(groups)] for key in keys])
     across = None
-    if not report.shared_axis or (report.has_metrics and varying[1:]):
+    if report.has_metrics and varying[1:]:
         across = len(groups) if len(groups) in varying else None
     elif varying[1:]:
         across = max(at for at in varying if at < len(groups))
-    if report.pivot and report.shared_axis:
+    if report.pivot:
         across = groups.index(report.pivot) if report.pivot in groups else len(groups)
     panels: dict[str, list[_Line]] = {}
     for key, row, rank in zip(keys, rows, text.ranks(report), strict=True):
@@ -92,6 +95,27 @@ def _panels(report: EstimateReport) -> dict[str, list[_Line]]:
             # A panel of one row is named by that row, and needs only a title of its own.
             title, parts = " " * len(panels), [key[across]]
         panels.setdefault(title, []).append(_Line(": ".join(map(_shortened, parts)), row, rank))
+    return panels
+
+
+def _shares_axis(report: EstimateReport) -> bool:
+    """Beside ratios, an intercept is odds or a rate."""
+    return report.shared_axis and not (report.ratios and any(row.term == "intercept" for row in report.shown))
+
+
+def _by_unit(report: EstimateReport, groups: list[list[str]]) -> dict[str, list[_Line]]:
+    """The levels of a covariate are in one unit, and so are all ratios, and all terms of one label."""
+    lines: dict[str, list[tuple[list[str], Estimate, str]]] = {}
+    for row, group, rank in zip(report.shown, groups, text.ranks(report), strict=True):
+        unit = "ratios" if report.ratios and row.term != "intercept" else re.sub("=[^:]*|: .*", "", row.term)
+        lines.setdefault(plain(unit), []).append((group, row, rank))
+    panels: dict[str, list[_Line]] = {}
+    for unit, own in lines.items():
+        names_terms = len({row.term for _, row, _ in own}) > 1 or not groups[0]
+        panels[" " * len(panels) if names_terms else unit] = [
+            _Line(": ".join(map(_shortened, [*group, plain(row.term)] if names_terms else group)), row, rank)
+            for group, row, rank in own
+        ]
     return panels
 
 

@@ -39,7 +39,8 @@ def plan_from_pilot(pilot: Pilot, goal: Goal, market: Market) -> PlanReport:
     analysis, forecast = pilot.analysis, forecast_from_pilot(pilot)
     study, tally = analysis.study, analysis.data.tally
     planner, columns = Planner(forecast, market, analysis.request.statement), analysis.data.columns
-    rows = f"rows, as random whole values of {columns.cluster}" if columns.cluster else "random rows"
+    in_clusters = f"rows, about {pilot.rows_per_unit:,.3g} in each of some random values of {columns.cluster}"
+    rows = in_clusters if columns.cluster else "random rows"
     report = _plan(planner, pilot.estimand.method, goal, rows)
     notes = list(report.notes)
     if pilot.is_weighted:
@@ -47,9 +48,7 @@ def plan_from_pilot(pilot: Pilot, goal: Goal, market: Market) -> PlanReport:
     if columns.cluster:
         n_clusters = round(report.plan.n_labeled / pilot.rows_per_unit)
         report = replace(report, details={**report.details, "n_clusters": n_clusters})
-        notes.append(
-            f"The labeled rows are those of {n_clusters:,} whole values of {columns.cluster} in all."
-        )
+        notes.append(f"The labeled rows are in {n_clusters:,} values of {columns.cluster} in all.")
     if len(analysis.data.cells) > 2:
         notes.append("The rows are those of all levels, and the interval is that of --no-simultaneous.")
     rough = Diagnostic("small-pilot", {"count": study.cells.n_rows, "error": forecast.error})
@@ -75,7 +74,9 @@ def _plan(planner: Planner, method: Method, goal: Goal, rows: str = "random rows
     plan, labels_only = _described(planner, goal, sizes), alone and _described(planner, goal, alone)
     statement, correlation = planner.statement, planner.forecast.correlation
     few = Diagnostic(
-        "few-labels:published", {"count": plan.n_labeled, "method": method}, np.ones(1, dtype=bool)
+        "few-labels:published",
+        {"count": plan.n_labeled, "method": method, "unit": "rows"},
+        np.ones(1, dtype=bool),
     )
     return PlanReport(
         command="allocate",

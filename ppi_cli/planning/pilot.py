@@ -19,7 +19,7 @@ from ppi_cli.inference.design import Units
 from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.rows import Kind
 from ppi_cli.reading.files import Files
-from ppi_cli.request import Method, refuse_if
+from ppi_cli.request import Method, Model, refuse_if
 
 REGRESSION_FLAGS = {
     "covariates": "-x",
@@ -67,8 +67,9 @@ def pilot_request(options: Mapping[str, Any]) -> tuple[Request, Estimand]:
         "label" not in options or len(options.get("pred", ())) != 1,
         "Name the label with -y, and one prediction of it with -p.",
     )
+    has_ratio = "per" in options and options.get("model") != Model.POISSON
     refuse_if(
-        len(options.keys() & {"quantiles", "model", "per", "between"}) > 1,
+        len(options.keys() & {"quantiles", "model", "between"}) + has_ratio > 1,
         "-q asks for a quantile, --model for a coefficient, --per for a ratio and --between for a difference."
         " Give one of them.",
     )

@@ -207,6 +207,7 @@ class Cleaner:
         binary = by_meaning(values, {meaning(negative or positive): 0.0, meaning(positive): 1.0})
         if binary.null_count() > values.null_count():
             rule = f"with --positive it may hold only '{positive}' and '{negative}'. {THIRD_VALUE}"
+            rule += " For the share of every class, leave out --positive." if self.allowed.classes else ""
             refuse_first(frame.filter(binary.is_null() & values.is_not_null()), source, field, rule)
         return binary
 

@@ -188,7 +188,7 @@ class Encoder:
                 tally.unlabeled_keys.update(_counted([key.filter(unknown) for key in keys], n_rows))
                 kept = ~unknown
         for field, vocabulary in zip(self._categorical, self.vocabularies, strict=True):
-            coded[field.alias] = _codes(vocabulary, frame[field.alias])
+            coded[field.alias] = _codes(vocabulary, frame[field.alias], in_any_case=field in layout.worded)
             if not layout.has_classes and (field in layout.stand_ins or self.has_rare_levels):
                 continue  # a guess at a level, or a level that only helps, may be any word
             unknown = coded[field.alias] == len(vocabulary)
@@ -249,11 +249,13 @@ class Encoder:
         return tuple(each.shown for each in self.layout.categorical)
 
 
-def _codes(vocabulary: Vocabulary, values: pl.Series) -> Ints:
-    if not values.has_nulls():
-        return vocabulary.encode(values)
+def _codes(vocabulary: Vocabulary, values: pl.Series, in_any_case: bool = False) -> Ints:
     codes = np.full(len(values), MISSING_CODE, dtype=np.int32)
-    codes[values.is_not_null().to_numpy()] = vocabulary.encode(values.drop_nulls())
+    present = values.is_not_null().to_numpy() if values.has_nulls() else slice(None)
+    codes[present] = vocabulary.encode(values.drop_nulls())
+    if in_any_case and len(others := np.flatnonzero(codes == len(vocabulary))):
+        known = {meaning(level): at for at, level in enumerate(vocabulary.levels)}
+        codes[others] = by_meaning(values.gather(others), known, len(vocabulary)).to_numpy()
     return codes
 
 

@@ -17,6 +17,8 @@ from ppi_cli.request import refuse_if
 LABELED = "__labeled__"
 # A table of strata is smaller than this.
 TABLE_BYTES = 2**15
+# With any degrees of freedom, chance passes twice those and this less than once in 10,000 times.
+LEAST_DEVIANCE = 20
 
 
 def count_tables(layout: Layout, parts: Sequence[Part]) -> list[Part]:
@@ -42,9 +44,7 @@ def count_tables(layout: Layout, parts: Sequence[Part]) -> list[Part]:
             f"The table of counts has all rows, so those of {name} would count twice. Leave one out, "
             f"or give {name} a column '{layout.count.column}' too.",
         )
-    if tables and not (
-        layout.strata or layout.probability or layout.weight or layout.predictions or layout.hints
-    ):
+    if tables and not (layout.probability or layout.weight or layout.predictions or layout.hints):
         _refuse_unused_breakdown(layout, tables[0].source, parts)
     return tables
 
@@ -53,13 +53,44 @@ def _refuse_unused_breakdown(layout: Layout, table: Source, parts: Sequence[Part
     """With no prediction to screen, nothing else would show that the labels were drawn within its lines."""
     used = [*layout.keys, *(each.shown for each in layout.covariates), *layout.counted(table)]
     samples = [part.source for part in parts if part.has_labels and part.source is not table]
-    for name in table.header:
-        refuse_if(
-            all(table.find(each.column) != name for each in used)
-            and any(each.find(name) for each in samples),
-            f"{table.name} counts the rows by '{name}'. If the labels were drawn within its values, give it "
-            "to --strata. That is valid too if they were drawn from all rows alike.",
+    unused = [name for name in table.header if all(table.find(each.column) != name for each in used)]
+    names = [name for name in unused if any(each.find(name) for each in samples)]
+    if layout.strata:
+        names = [name for name in names if _is_disproportionate(layout, name, table, samples)]
+    refuse_if(
+        names,
+        f"{table.name} counts the rows by {listed(names)}. If the labels were drawn within those values, add "
+        "them to --strata. That is valid too if they were drawn from all rows alike.",
+    )
+
+
+def _is_disproportionate(layout: Layout, name: str, table: Source, samples: Sequence[Source]) -> bool:
+    """Whether, within the strata, the labeled rows divide among a column's values as no random ones would."""
+    fields = [*layout.strata, Field("value", name, Kind.KEY)]
+    keys = [field.alias for field in fields]
+
+    def totals(sources: Sequence[Source], extra: Sequence[Field]) -> pl.DataFrame:
+        frames = (
+            _comparable(frame, fields).with_columns(
+                frame[COUNT] if COUNT in frame else pl.lit(1.0).alias(COUNT)
+            )
+            for source in sources
+            for frame in read(
+                source,
+                [*fields, *extra, *layout.counted(source)],
+                only_with=extra[0].alias if extra else None,
+            )
         )
+        empty = pl.DataFrame(schema={**dict.fromkeys(keys, pl.String), COUNT: pl.Float64})
+        return pl.concat([empty, *frames], how="diagonal").group_by(keys).agg(pl.sum(COUNT))
+
+    if not all(source.find(field.column) for source in (table, *samples) for field in fields):
+        return False
+    lines = totals([table], []).join(totals(samples, layout.observed).rename({COUNT: LABELED}), keys, "left")
+    expected = pl.col(COUNT) * (pl.sum(LABELED) / pl.sum(COUNT)).over(keys[:-1])
+    deviance = lines.select(2 * (pl.col(LABELED) * (pl.col(LABELED) / expected).log()).sum()).item()
+    # Twice its degrees of freedom, and more, so that sparse tables pass too.
+    return deviance > 2 * (len(lines) - lines.n_unique(keys[:-1])) + LEAST_DEVIANCE
 
 
 def refuse_uncounted_table(layout: Layout, pool: Sequence[Part], labeled: pl.DataFrame) -> None:

@@ -28,6 +28,7 @@ from ppi_cli.reading.files import Files
 from ppi_cli.reading.formats import Field, Kind, Source
 from ppi_cli.reading.formats.advice import nearest
 from ppi_cli.reading.formats.source import folded
+from ppi_cli.reading.identity import shared_ids
 from ppi_cli.reading.joining import join_labels
 from ppi_cli.reading.kinds import is_declared_categorical, layout_of
 from ppi_cli.reading.labels import (
@@ -52,7 +53,14 @@ from ppi_cli.reading.roles import (
     is_sheet,
     with_recorded_design,
 )
-from ppi_cli.reading.rounds import across_rounds, as_pilot, drawn_rows, skipped_rows, with_round
+from ppi_cli.reading.rounds import (
+    across_rounds,
+    as_pilot,
+    drawn_rows,
+    refuse_unjoined_blind_sheets,
+    skipped_rows,
+    with_round,
+)
 from ppi_cli.reading.survey import Survey, clusters_cross_strata, design_frames
 from ppi_cli.reading.vocabulary import Key
 from ppi_cli.request import Columns, refuse_if
@@ -99,12 +107,14 @@ def load(
         columns, parts, classes=allowed.classes, has_hints=has_hints, has_words=allowed.missing_predictions
     )
     _refuse_filters_of_labels(layout, parts)
+    refuse_unjoined_blind_sheets(layout, files.sources)
 
     # The labeled rows, and the parts that hold the others.
     with_labels, tables = [part for part in parts if part.has_labels], count_tables(layout, parts)
     if layout.id:
         of_rows = [part for part in parts if part not in tables]
         held, pool_parts = join_labels(layout, of_rows, files.runner, tally, files.scratch)
+        tally.diagnostics += shared_ids([frame for _, frame in held.frames], layout)
     else:
         held = files.runner.fold(partial(read_labeled, layout), with_labels, Held())
         pool_parts = [part for part in parts if part.role is not Role.LABELED]
@@ -167,6 +177,13 @@ def load(
 
 def _prepared(files: Files, columns: Columns) -> tuple[Files, Columns]:
     """With one row for each item and system, the model's formula, and verdicts as scores."""
+    # A name in another case is the label's too, unless a file has both.
+    columns.refuse_other_roles(
+        lambda name: (
+            folded(name) == folded(columns.label)
+            and not any({name, columns.label} <= set(source.header) for source in files.sources)
+        )
+    )
     settle_repeats(files.sources, columns.id)
     refuse_repeated_items(files.sources, columns)
     if columns.side_by_side:

@@ -4,21 +4,22 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import permutations
 
 import polars as pl
 
 from ppi_cli.errors import InputError
 from ppi_cli.reading.formats import Kind, Source, leading_values, sniff
 from ppi_cli.reading.formats.shaping import Expression, Operand, parsed
-from ppi_cli.reading.formats.source import folded, quoted
+from ppi_cli.reading.formats.source import CODE, folded, quoted
 from ppi_cli.reading.formats.values import MISSING_WORDS, TRUTH_WORDS
 from ppi_cli.reading.vocabulary import spelling
 from ppi_cli.request import Inputs, refuse_if
 
-# Text, a number or a type, which are passed over; or else a name, quoted or bare, that calls no function.
+# Text, a number, a type or a part of a date, which are passed over; or else a name that calls no function.
 NAME = re.compile(
     r"""'(?:[^']|'')*'|(?:::|\b[Aa][Ss]\s)\s*[\w ]*\w(?=\s*\))|::\s*\w+|\.?\d[\w.]*"""
-    r"""|"(?P<quoted>(?:[^"]|"")+)"|(?P<bare>[^\W\d][\w.]*+)(?!\s*\()"""
+    r"""|\b(?i:extract)\s*\(\s*\w+|"(?P<quoted>(?:[^"]|"")+)"|(?P<bare>[^\W\d][\w.]*+)(?!\s*\()"""
 )
 KEYWORDS = "and as between case distinct else end false from ilike in is like not null or then true when"
 # Dates are keys, which are in order as text; and a number in quotes is still ordered as a number.
@@ -36,8 +37,14 @@ BEFORE_TEXT = re.compile(
 AFTER_TEXT = re.compile(
     r"(?i)(?:'\s*[=<>!]+|\|\||\b(?:lower|upper|length|trim|left|right|substr|replace|split_part|starts_with|ends_with)\s*\()\s*$"
 )
+# A key that is a date, or a time with no zone; and the calls that take one.
+DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T[0-9:.]+)?")
+DATE_FUNCTION = re.compile(r"(?i)\b(?:datediff|extract|date_part)\s*\([^()]*\)")
+QUOTING = "Text goes in single quotes, and names with spaces in double."
 # More digits than a float holds, or a leading zero.
 NO_NUMBER = re.compile(r"-?[0-9]{16,}|0[0-9]+")
+
+Dtype = type[pl.DataType]
 
 
 def shape(sources: Sequence[Source], inputs: Inputs) -> None:
@@ -107,11 +114,12 @@ def _bound(
         parsed(rewritten)
     except pl.exceptions.PolarsError as error:
         unbound = Expression(text, rewritten, tuple(Operand(name, pl.String) for name in names))
-        raise unbound.refusal(error) from None
+        raise InputError(f"{unbound.refusal(error)} {QUOTING}") from None
     having = [source for source in sources if all(source.find(name) is not None for name in names)]
     if not having:
         _refuse_absent(text, list(names), sources)
     dtypes = [pl.String if is_text else _dtype(having, name) for name, is_text in names.items()]
+    rewritten, dtypes = _with_dates(rewritten, dtypes)
     # A filter compares keys, among which NA is a word; and so it is wherever the expression spells it.
     has_missing_words = not is_filter and not any(f"'{word}'" in sql.lower() for word in MISSING_WORDS[1:])
     check = cache(_check)
@@ -120,8 +128,30 @@ def _bound(
             Operand(operand_of(source, name), dtype, has_missing_words)
             for name, dtype in zip(names, dtypes, strict=True)
         )
-        check(expression := Expression(text, rewritten, tuple(operands)), is_filter)
+        expression = Expression(text, rewritten, tuple(operands))
+        try:
+            check(expression, is_filter)
+        except InputError as error:
+            coded = (
+                f" The numbers of {quoted(name)} are in {name}{CODE}."
+                for name in names
+                if source.find(name + CODE)
+            )
+            raise InputError(f"{error}{''.join(coded)}") from None
         yield source, expression
+
+
+def _with_dates(sql: str, dtypes: list[Dtype]) -> tuple[str, list[Dtype]]:
+    """The difference of two dates is a number of days.
+
+    A date that is used in any other way stays text, or Polars might take it for its microseconds.
+    """
+    dates = [at for at, dtype in enumerate(dtypes) if dtype == pl.Datetime]
+    for later, earlier in permutations(dates, 2):
+        days = f"(CAST(DATEDIFF('second', c{earlier}, c{later}) AS DOUBLE) / 86400)"
+        sql = re.sub(rf"\bc{later}\s*-\s*c{earlier}\b", days, sql)
+    elsewhere = {int(at) for at in re.findall(r"\bc([0-9]+)", DATE_FUNCTION.sub("", sql))}
+    return sql, [pl.String if at in dates and at in elsewhere else dtype for at, dtype in enumerate(dtypes)]
 
 
 def _in_any_spelling(comparison: re.Match[str]) -> str:
@@ -129,10 +159,12 @@ def _in_any_spelling(comparison: re.Match[str]) -> str:
     return f" {'NOT ' * (comparison[1][0] != '=')}IN ('{comparison[2]}', '{is_true:d}', '{is_true}')"
 
 
-def _dtype(sources: Sequence[Source], name: str) -> type[pl.DataType]:
+def _dtype(sources: Sequence[Source], name: str) -> Dtype:
     values = leading_values(sources, name)
     if values and all(value.lower() in TRUTH_WORDS for value in values):
         return pl.Boolean
+    if values and all(map(DATE.fullmatch, values)):
+        return pl.Datetime
     is_text = sniff(sources, name) is Kind.KEY or any(map(NO_NUMBER.fullmatch, values))
     return pl.String if is_text else pl.Float64
 
@@ -153,7 +185,7 @@ def _refuse_absent(text: str, names: list[str], sources: Sequence[Source]) -> No
         if all(source.find(name) is None for source in sources):
             raise InputError(
                 f"{text}: {likeliest.name}: there is no column {quoted(name)}. {likeliest.advice(name)} "
-                "Text goes in single quotes, and names with spaces in double."
+                f"{QUOTING}"
             )
     raise InputError(
         f"{text}: no one file has all of its columns. It is applied to each file before --id joins them."

@@ -1,6 +1,6 @@
 """Row ids: their fingerprints, and a check that none occurs twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -9,14 +9,18 @@ import polars as pl
 
 from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Keys
+from ppi_cli.inference.diagnostics import Diagnostic
 from ppi_cli.inference.keys import NO_KEYS
 from ppi_cli.reading.formats import ROW, Field, Source, canonical, fingerprints, read
 from ppi_cli.reading.passes import Spill
+from ppi_cli.reading.roles import Layout
 
 # The columns for the fingerprint of a row's id, and for the position of its file among others.
 ID, FILE = "__id__", "__file__"
 # Ids are spilled to this many files by their leading bits, and each file is checked alone.
 BUCKET_BITS = 6
+# A column with fewer values is more likely to tell systems or samples apart.
+FEWEST_ITEMS = 20
 # Any large odd number: it makes the order of an id's columns matter.
 COLUMN_STRIDE = np.uint64(0xD6E8FEB86659FD93)
 
@@ -83,9 +87,21 @@ def _refuse_duplicate(repeated: np.uint64, fields: Sequence[Field], sources: Seq
             rows = frame.filter(row_ids(frame, fields, source) == repeated)
             places += [source.locate(row) for row in rows[ROW][:2]]
             if len(places) > 1:
+                ratings = "" if source.shaping.combine else "If they are ratings of one row, pass --combine. "
                 raise InputError(
                     f"Duplicate id: {described(rows, fields)} is at {places[0]} and at {places[1]}. "
-                    "If they are ratings of one row, pass --combine. Otherwise remove one; if a "
-                    "spreadsheet rounded long ids, restore them; or name a row by several columns, as in "
-                    "--id item,model."
+                    f"{ratings}If they are different rows, name each by several columns, as in --id "
+                    "item,model. If a spreadsheet rounded long ids, restore them. Otherwise remove one."
                 )
+
+
+def shared_ids(frames: Sequence[pl.DataFrame], layout: Layout) -> Iterator[Diagnostic]:
+    """Part of an id that recurs among the labeled rows of one analysis is likely to name an item."""
+    for field in layout.id if layout.id[1:] and not layout.cluster else ():
+        names = [each.alias for each in (field, *layout.keys[: layout.n_cell_keys])]
+        rows = [frame.select(names).drop_nulls() for frame in frames]
+        items = np.concatenate([NO_KEYS, *(fingerprints(each[field.alias]) for each in rows)])
+        in_cells = np.concatenate([NO_KEYS, *(joint_fingerprints(each.get_columns()) for each in rows)])
+        if len(np.unique(items)) >= FEWEST_ITEMS and (size := len(items) / len(np.unique(in_cells))) >= 2:
+            yield Diagnostic("shared-ids", {"column": field.column, "size": size})
+            return

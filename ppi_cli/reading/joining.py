@@ -45,7 +45,7 @@ def join_labels(
     # If nothing matched at all, any file with labels may be the one that spells its ids differently.
     with_labels = [part.source for part in parts if part.has_labels]
     join.warn_of(join.unmatched or ([] if len(join.found) else with_labels))
-    bare = [part.source.name for part in label_files if not _is_complete(layout, part)]
+    bare = [part.source.name for part in label_files if not (layout.shared and _is_complete(layout, part))]
     if bare and not (layout.probability or layout.weight or layout.strata):
         tally.diagnostics.append(Diagnostic("assumed-uniform", {"file": bare[0]}))
     return join.labeled_rows(), remaining
@@ -215,8 +215,10 @@ class _Join:
 
     def _refuse_lost(self, lost: pl.DataFrame, clue: str = "") -> NoReturn:
         others = f", nor are {len(lost) - 1:,} more" if len(lost) > 1 else ""
+        example = "" if clue else f" The pool is {_first_id(self.pool, self.layout.id) or 'empty'}."
         raise InputError(
-            f"{self._place(lost)}: {described(lost, self.layout.id)} is not in the pool{clue or others}. "
+            f"{self._place(lost)}: {described(lost, self.layout.id)} is not in the pool{clue or others}."
+            f"{example} "
             "A spreadsheet drops leading zeros and rounds long ids unless the column is formatted as text; "
             "restore the ids, or give the pool that the rows were drawn from."
         )

@@ -42,7 +42,10 @@ def spells_classes(field: Field, layout: Layout, labeled: pl.DataFrame) -> bool:
     if not layout.has_classes:
         return False
     observed, predicted = (set(labeled[each.alias].drop_nulls().unique()) for each in (layout.label, field))
-    if predicted and not predicted & observed and field not in layout.worded:
+    if field in layout.worded:
+        observed, predicted = set(map(meaning, observed)), set(map(meaning, predicted))
+    # An assessment compares classes, so other words could not help it.
+    if predicted and not predicted & observed and (layout.n_assessed or field not in layout.worded):
         raise InputError(
             f"'{layout.label.column}' holds {listed(sorted(observed))} and '{field.column}' holds "
             f"{listed(sorted(predicted))}. They must spell the classes alike; --with can recode one."
@@ -109,7 +112,11 @@ def _category(
 
 
 def classes_of(layout: Layout, predictions: Sequence[Field], labeled: pl.DataFrame) -> tuple[str, ...]:
-    classes = {*labeled[field.alias].drop_nulls().unique() for field in (layout.label, *predictions)}
+    """A hint may spell a class in another case."""
+    classes: set[str] = set()
+    for field in (layout.label, *predictions):
+        known = set(map(meaning, classes)) if field in layout.worded else set()
+        classes |= {each for each in labeled[field.alias].drop_nulls().unique() if meaning(each) not in known}
     if len(classes) > MAX_COMPARED:
         raise InputError(
             f"'{layout.label.column}' has {len(classes):,} classes; the limit is {MAX_COMPARED}."

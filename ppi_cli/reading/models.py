@@ -17,7 +17,8 @@ from ppi_cli.reading.kinds import VERDICTS_REMEDY
 from ppi_cli.reading.roles import Layout
 from ppi_cli.request import Columns, refuse_if
 
-TIE = "^(tie|draw|both|neither)([^a-z]|$)"
+# The last two are those of MT-Bench and Arena-Hard.
+TIE = r"^(tie|draw|both|neither)([^a-z]|$)|^\[\[c\]\]$|^(\[\[)?a=b(\]\])?$"
 OWN_SIDES = "own first side", "own second side"
 
 
@@ -52,10 +53,8 @@ def refuse_related_covariates(columns: Columns, sources: Sequence[Source]) -> No
 
 def score_verdicts(columns: Columns, sources: Sequence[Source]) -> None:
     """A verdict that names the winner, its side or a tie becomes 1, 0 or ½."""
-    of_sides = [
-        {side.lower(), side.lower().replace("_", " "), side.lower().rpartition("_")[2], place}
-        for side, place in zip(columns.sides, ("first", "second"), strict=True)
-    ]
+    first, second = columns.sides
+    of_sides = [_words_for(first, second, "first"), _words_for(second, first, "second")]
     side_words = set.union(*of_sides)
     players = {*leading_values(sources, side) for side in columns.sides}
     for name in (columns.label, *columns.predictions):
@@ -69,6 +68,19 @@ def score_verdicts(columns: Columns, sources: Sequence[Source]) -> None:
                 f"--with '{name}={name}' for the first, or --with '{name}=1 - {name}'.",
             )
             continue
+        is_label, is_numbered = name == columns.label, "1" in of_sides[0] and "2" in of_sides[1]
+        refuse_if(
+            is_label and is_numbered and {"0", "2"} <= set(seen),
+            f"In '{name}', 2 names a side, so 0 could be a tie, no verdict or a loss. Say which with "
+            f"--na-values 0, or --with '{name}=CASE {name} WHEN 1 THEN 1 WHEN 2 THEN 0 ELSE 0.5 END'.",
+        )
+        # As in AlpacaEval. A prediction is only a hint, so it needs no sides of those names.
+        if (is_numbered or not is_label) and scores.is_between(1, 2).fill_null(False).all():
+            for source in (source for source in sources if source.find(name)):
+                derive(
+                    source, name, Expression(name, "2 - c0", (Operand(operand_of(source, name), pl.Float64),))
+                )
+            continue
         # One reading holds for the whole column, since a player may be called A.
         names_sides = all(word.lower() in side_words or re.match(TIE, word.lower()) for word in seen)
         refuse_if(
@@ -78,7 +90,7 @@ def score_verdicts(columns: Columns, sources: Sequence[Source]) -> None:
         for source in (source for source in sources if source.find(name)):
             sides = columns.sides if not names_sides and all(map(source.find, columns.sides)) else ()
             operands = (Operand(operand_of(source, each), pl.String, each == name) for each in (name, *sides))
-            sql = _scoring(of_sides, has_players=bool(sides), is_label=name == columns.label)
+            sql = _scoring(of_sides, has_players=bool(sides), is_label=is_label)
             derive(source, name, Expression(name, sql, tuple(operands)))
         refuse_if(
             set(leading_values(sources, name)) <= {"0.5"},
@@ -86,11 +98,23 @@ def score_verdicts(columns: Columns, sources: Sequence[Source]) -> None:
         )
 
 
+def _words_for(side: str, other: str, place: str) -> set[str]:
+    """Those that say that it won: for model_a, also A, A>B, [[A]] and the like."""
+    own, rival = (each.lower().rpartition("_")[2] for each in (side, other))
+    short = {own, f"{own}>{rival}", f"{own}>>{rival}"}
+    if {own, rival} != {"a", "b"}:
+        own, rival = "ab" if place == "first" else "ba"
+    bracketed = (f"[[{word}]]" for word in (own, f"{own}>{rival}", f"{own}>>{rival}", *short))
+    return {side.lower(), side.lower().replace("_", " "), place, *short, *bracketed}
+
+
 def _scoring(of_sides: list[set[str]], has_players: bool, is_label: bool) -> str:
     """SQL for the verdict c0, where c1 and c2 are the players, and `of_sides` the words for their sides."""
     cases = ["WHEN c0 IN ('true', 'false') THEN c0"]
     if has_players:
         cases += ["WHEN c0 = c1 THEN '1'", "WHEN c0 = c2 THEN '0'"]
+    if is_label and "2" in of_sides[1]:
+        cases.append("WHEN c0 = '0' THEN '0, beside sides that are numbered 1 and 2'")
     for score, words in zip("10", of_sides, strict=True):
         spelled = (word.replace("'", "''") for word in sorted(words))
         cases += (f"WHEN lower(c0) = '{word}' THEN '{score}'" for word in spelled)

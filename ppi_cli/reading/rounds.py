@@ -13,6 +13,7 @@ of rows that get a label, uniform rounds have the equal weights of one sample of
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,8 @@ import polars as pl
 from ppi_cli.errors import NotEstimableError
 from ppi_cli.inference.diagnostics import Diagnostic
 from ppi_cli.reading.formats import Source, canonical, read
-from ppi_cli.reading.roles import PROBABILITY, ROUND, SHEET, Layout
+from ppi_cli.reading.roles import PROBABILITY, ROUND, SHEET, Layout, is_sheet
+from ppi_cli.request import refuse_if
 
 # Labels on no sheet come first, and then any sheet that has no number.
 PILOT, UNNUMBERED = 0.0, 0.5
@@ -48,6 +50,14 @@ def as_pilot(frame: pl.DataFrame) -> pl.DataFrame:
     """For rows on no sheet. Their chance is a placeholder."""
     nothing = {ROUND: pl.lit(None, pl.Float64), SHEET: pl.lit(None, pl.String), PROBABILITY: pl.lit(1.0)}
     return frame if SHEET in frame else frame.with_columns(**nothing)
+
+
+def refuse_unjoined_blind_sheets(layout: Layout, sources: Sequence[Source]) -> None:
+    for sheet, field in product(() if layout.id else filter(is_sheet, sources), layout.predictions):
+        refuse_if(
+            not sheet.find(field.column) and any(each.find(field.column) for each in sources),
+            f"The sheet {sheet.name} has no column '{field.column}'. Join it to the pool with --id.",
+        )
 
 
 def drawn_rows(layout: Layout, sheets: Sequence[Source]) -> pl.DataFrame:

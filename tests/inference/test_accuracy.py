@@ -154,3 +154,17 @@ def test_sampling_by_label_refuses_what_it_cannot_correct(ppi, save):
     assert "no mixture" in ppi.refusal(4, *flags, save(beyond)).lower()
     assert "--categorical y" in ppi.refusal(2, *flags, save(study()))
     assert "--total" in ppi.refusal(2, *flags, save(columns), "--total")
+
+
+def test_a_hint_may_spell_the_classes_in_another_case(ppi, save):
+    rng, classes = np.random.default_rng(0), np.array(["billing", "login", "other"])
+    truth = rng.integers(3, size=900)
+    call, hint = (classes[np.where(rng.random(900) < rate, truth, 2)] for rate in (0.7, 0.9))
+    columns = {"y": np.where(np.arange(900) < 150, classes[truth], ""), "call": call, "hint": hint}
+    path = save(columns | {"title": np.strings.title(hint), "code": np.strings.add("c", hint)})
+    for command in (("accuracy", "--of", "call"), ("mean",)):
+        found, expected = (ppi.estimates(*command, path, "-y", "y", "-p", name) for name in ("title", "hint"))
+        assert found == expected
+    assert "spell the classes alike" in ppi.refusal(
+        2, "accuracy", path, "-y", "y", "--of", "call", "-p", "code"
+    )

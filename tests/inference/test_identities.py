@@ -262,3 +262,11 @@ def test_weighted_quantiles_of_the_predictions_are_exact_however_many(ppi, save,
     rows = ppi.estimates("quantile", save(columns), *YF, "--weight", "w", "-q", ",".join(map(str, levels)))
     expected = np.quantile(columns["f"], levels, weights=columns["w"], method="inverted_cdf")
     assert_allclose([row["predictions_only"]["estimate"] for row in rows], expected)
+
+
+def test_a_guided_search_finds_the_quantiles_that_bisection_does(ppi, save, monkeypatch):
+    path = save(study(n=5000) | {"w": 1 + np.arange(6800) % 3})
+    command = *COMMANDS["quantile"], path, "--weight", "w"
+    guided = numbers(ppi.estimates(*command))
+    monkeypatch.setattr("ppi_cli.inference.steps.GUIDED_FITS", 0)
+    assert_allclose(guided, numbers(ppi.estimates(*command)), atol=0.02 * np.ptp(guided[0]))

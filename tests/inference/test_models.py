@@ -251,3 +251,33 @@ def test_ranks_follow_the_direction_of_best(ppi, save):
     assert [(each["level"], each["best"]) for each in lowest] == [
         (each["level"], 4 - each["worst"]) for each in highest[::-1]
     ]
+
+
+def verdicts(first, second, tie):
+    return pl.col("won").replace_strict({1.0: first, 0.0: second, 0.5: tie})
+
+
+@pytest.mark.parametrize(
+    ("sides", "words"),
+    [
+        ("model_a,model_b", ("[[A]]", "[[B]]", "[[C]]")),
+        ("model_a,model_b", ("[[A>>B]]", "B>A", "[[A=B]]")),
+        ("left,right", ("[[A]]", "[[B>A]]", "tie")),
+        ("model_b,model_a", ("[[B]]", "[[A]]", "tie")),
+        ("model_1,model_2", (1.0, 2.0, 1.5)),
+        ("model_1,model_2", ("1", "2", "tie")),
+    ],
+)
+def test_verdicts_are_read_as_harnesses_spell_them(ppi, save, sides, words):
+    players = dict(zip(sides.split(","), ("p" + pl.col(name).cast(str) for name in "ab"), strict=True))
+    path = save(PANEL.select("won", **players, word=verdicts(*words)), "battles.csv")
+    found, expected = (ppi.estimates("rank", path, "--sides", sides, "-y", name) for name in ("word", "won"))
+    assert_allclose(numbers(found), numbers(expected))
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_zero_beside_numbered_sides_is_refused(ppi, save, monkeypatch, is_sorted):
+    monkeypatch.setattr("ppi_cli.reading.formats.sniffing.LEADING_BATCH_ROWS", 200)
+    rows = PANEL.select(model_1="a", model_2="b", word=verdicts(1, 2, 0))
+    path = save(rows.sort(pl.col("word") == 0) if is_sorted else rows)
+    assert "'word'" in ppi.refusal(2, "rank", path, "--sides", "model_1,model_2", "-y", "word")

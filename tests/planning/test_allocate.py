@@ -15,6 +15,7 @@ from ppi_cli.planning.forecast import forecast_from_guess
 from ppi_cli.planning.search import Planner
 from ppi_cli.plans import Aim, Goal, Guess, Market
 from ppi_cli.request import Method, Statement
+from tests.studies import YF, study
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -225,3 +226,10 @@ def test_usage_errors_load_no_heavy_library(executable, flags):
     )
     assert done.returncode == 2
     assert not any(name in done.stderr for name in ("numpy", "scipy", "polars"))
+
+
+def test_a_rate_model_is_planned_with_its_exposure(ppi, save):
+    flags = save(study("poisson") | {"years": 1 + np.arange(2000) % 3}), *YF, "-x", "x", "--per", "years"
+    market = "--label-cost", 1, "--unlabeled-cost", 0, "--pool-size", 2000, "--budget", 200
+    planned = ppi.result("allocate", *flags, "--model", "poisson", *market)["plan"]["std_error"]
+    assert planned == pytest.approx(ppi.estimates("poisson", *flags)[1]["std_error"])

@@ -199,3 +199,9 @@ def test_a_sheet_that_has_lost_its_chances_is_pointed_out(ppi, draw, save):
     command = "mean", bare, sheet.with_name("pool.parquet"), "-y", "y", "-p", "f", *ID
     assert [each["code"] for each in ppi.result(*command)["warnings"]] == ["assumed-uniform"]
     assert ppi.result(*command, sheet)["warnings"] == []
+
+
+def test_a_blind_sheet_beside_its_pool_asks_for_the_id(ppi, draw, save):
+    sheet = draw("one.csv", "-n", 100)
+    files = save(pl.read_csv(sheet).drop("f"), "blind.csv"), sheet.with_name("pool.parquet")
+    assert "with --id" in ppi.refusal(2, "mean", *files, "-y", "y", "-p", "f")

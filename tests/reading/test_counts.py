@@ -164,7 +164,7 @@ def test_a_design_that_is_half_given_is_refused(ppi, save, olofsson):
     assert "would do so again" in ppi.refusal(2, "mean", weighted, pixels, *MAP, "--weight", "w")
     assert "give it to --count" in ppi.refusal(2, "mean", *olofsson, "-y", "ref", "--strata", "map")
     for flags in ((), ("--survey-strata", "map")):
-        assert "give it to --strata" in ppi.refusal(
+        assert "add them to --strata" in ppi.refusal(
             2, "mean", *olofsson, "-y", "ref", "--count", "pixels", *flags
         )
     assert "sizes of the strata" in ppi.run("mean", sample, "-y", "ref", "--strata", "map").stderr
@@ -179,3 +179,12 @@ def test_counts_that_would_mislead_are_refused(ppi, save, olofsson, tabulated):
     assert "round their values" in ppi.refusal(2, "mean", exact, counts, *flags, *YF)
     pool = save(coarse().drop("y"), "pool.csv")
     assert "count twice" in ppi.refusal(2, "mean", gold, counts, pool, *flags, *YF)
+
+
+@pytest.mark.parametrize(("n_rare", "is_refused"), [(50, True), (4, False)])
+def test_strata_that_leave_out_what_the_labels_were_drawn_by_are_refused(ppi, save, n_rare, is_refused):
+    table = save("region,map,n\nn,rare,500\nn,rest,9500\ns,rare,200\ns,rest,4800\n", "table.csv")
+    rare = np.arange(200) % 100 < n_rare
+    sample = {"region": np.repeat(["n", "s"], 100), "map": np.where(rare, "rare", "rest"), "y": 1.0 * rare}
+    done = ppi.run("mean", save(sample), table, "-y", "y", "--count", "n", "--strata", "region")
+    assert (done.returncode, "by 'map'" in done.stderr) == (2 * is_refused, is_refused)

@@ -252,3 +252,20 @@ def test_every_file_needs_the_id_column(trip):
     pool = trip.save(trip.truth["f", "group"], "nameless.csv")
     message = trip.ppi.refusal(2, *trip.command(trip.truth[:100], pool=pool))
     assert "nameless.csv: there is no column 'item'" in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_warned"), [((), True), (("--cluster", "item"), False), (("--by", "n"), False)]
+)
+def test_labels_that_share_part_of_their_id_are_pointed_out(ppi, save, flags, is_warned):
+    rows = pl.DataFrame({"item": np.arange(400) // 4, "n": np.arange(400) % 4, "f": np.arange(400) % 7})
+    labels = save(rows[:120].select("item", "n", y=pl.col("item") % 5), "labels.csv")
+    found = ppi.result("mean", save(rows), labels, "-y", "y", "-p", "f", "--id", "item,n", *flags)
+    assert ("shared-ids" in str(found["warnings"])) == is_warned
+
+
+def test_labels_without_a_prediction_or_a_design_are_said_to_be_taken_for_uniform(ppi, save):
+    files = save({"id": np.arange(400)}), save({"id": np.arange(50), "y": np.arange(50) % 5}, "labels.csv")
+    assert "assumed-uniform" in str(
+        ppi.result("mean", *files, "-y", "y", "--id", "id", "--total")["warnings"]
+    )

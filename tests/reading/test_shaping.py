@@ -231,3 +231,42 @@ def test_a_word_in_an_expression_matches_the_number_that_it_means(ppi, save):
     path = save("y\n" + "1\n0\n" * 150 + "pass\nfail\n" * 50, "rows.csv")
     for sql in ("ok=y = 'pass'", "ok=y <> 'fail'"):
         assert ppi.estimates("mean", path, "-y", "ok", "--with", sql)[0]["estimate"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+@pytest.mark.parametrize("sql", ["(stop - start) / 365.25", "DATEDIFF('day', start, stop) / 365.25"])
+def test_a_difference_of_dates_is_in_days(ppi, save, name, sql):
+    start, days = np.arange("2020-02-01", "2020-04-01", dtype="M8[D]"), np.arange(60) ** 2
+    path = save({"start": start, "stop": start + days.astype("m8[D]")}, name)
+    (row,) = ppi.estimates("mean", path, "--with", f"years={sql}", "-y", "years")
+    assert row["estimate"] == pytest.approx(days.mean() / 365.25)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    ["CAST(a::date - b::date AS DOUBLE)", "CAST(a AS DOUBLE)", "a > 2020", "a - 1", "COALESCE(a, b) - b > 3"],
+)
+def test_a_date_is_never_taken_for_its_microseconds(ppi, save, sql):
+    path = save("a,b\n" + "2021-02-01,2020-02-01\n2022-02-01,2020-03-01\n" * 9, "rows.csv")
+    assert "--with" in ppi.refusal(2, "mean", path, "--with", f"y={sql}", "-y", "y")
+
+
+def test_a_late_cell_that_is_no_date_is_located(ppi, save):
+    path = save("day,y\n" + "2020-02-01,1\n2021-02-01,2\n" * 1500 + "soon,3\n", "rows.csv")
+    command = "mean", path, "-y", "y", "--where", "EXTRACT(YEAR FROM day) > 2020"
+    assert "line 3002, column 'day': 'soon' is not a date" in ppi.refusal(2, *command)
+
+
+def test_columns_that_differ_by_case_are_two_columns(ppi, save):
+    columns = {"b": np.arange(40) % 3, "B": np.arange(40) % 2}
+    assert len(ppi.estimates("mean", save(columns), "-y", "b", "--by", "B")) == 2
+    assert "is the label" in ppi.refusal(2, "mean", save({"b": columns["b"]}), "-y", "b", "--by", "B")
+
+
+def test_a_late_line_of_json_is_searched_for_keys_whatever_it_holds(ppi, save):
+    path = save('{"f":1,"note":"some words to fill the line"}\n' * 2000, "rows.jsonl")
+    start, command = path.read_bytes(), ("mean", path, "-y", "y")
+    path.write_bytes(start + b"".join(b'{"\\u0079":%d}\n' % value for value in range(9)))
+    assert ppi.estimates(*command)[0]["estimate"] == 4
+    path.write_bytes(start + b'{"note":"\xe9"}\n')
+    assert "line 2001: byte 0xE9" in ppi.refusal(2, *command)

@@ -127,8 +127,10 @@ def by_correlation(analysis: Analysis, cell: int, terms: Ints) -> Iterator[str]:
     y, f = label - label.mean(), filled - filled.mean()
     if abs(correlation := safe_divide(y @ f, np.sqrt(y @ y * (f @ f)))) < HIGH_CORRELATION:
         yield f"their correlation with the label is {correlation:.2f}"
+    elif analysis.estimand.is_leaderboard and (filled.min() < 0 or filled.max() > 1):
+        yield "they do not lie from 0 to 1, as verdicts do; --with can recode them"
     elif n_terms > 1:
-        yield "the covariates already explain much of what they do"
+        yield "the terms already explain much of what they do"
     else:
         yield "the labels are too few to show how rarely they err"
 

@@ -184,10 +184,12 @@ class Comparison(Average):
         groups = sorted({key[:-1] for key in cells}, key=in_order)
         levels = sorted({key[-1] for key in cells}, key=by_value)
         refuse_if(
-            len(levels) > MAX_COMPARED
-            or ESTIMATE_BYTES * len(groups) * comb(len(levels), 2) > MAX_HELD_BYTES,
-            f"--between {self.between} has {len(levels):,} levels in {len(groups):,} groups; the limits are "
-            f"{MAX_COMPARED} levels, and {MAX_HELD_BYTES // ESTIMATE_BYTES:,} pairs in all.",
+            len(levels) > MAX_COMPARED,
+            f"--between {self.between} has {len(levels):,} levels; the limit is {MAX_COMPARED}.",
+        )
+        refuse_if(
+            (n_pairs := len(groups) * comb(len(levels), 2)) > (most := MAX_HELD_BYTES // ESTIMATE_BYTES),
+            f"The groups have {n_pairs:,} pairs in all; the limit is {most:,}. Use fewer groups or levels.",
         )
         group_of, level_of = ({name: index for index, name in enumerate(names)} for names in (groups, levels))
         return (

@@ -146,7 +146,8 @@ class ClassShares(Average):
         return [f"{labeled.outcomes[0].name}={level}" for level in labeled.outcomes[0].classes]
 
     def title(self, labeled: Labeled, statement: Statement) -> str:
-        return f"{'Counts' if statement.total else 'Shares'} of {labeled.outcomes[0].name}"
+        totals = "Counts" if labeled.rows.weight is None else "Weighted totals"
+        return f"{totals if statement.total else 'Shares'} of {labeled.outcomes[0].name}"
 
     def dense_width(self, labeled: Labeled) -> int:
         return self.width(labeled) + len(labeled.outcomes[0].classes)

@@ -1,6 +1,7 @@
 """A source's cells as batches of typed fields."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from operator import and_
 
@@ -21,6 +22,7 @@ from ppi_cli.reading.formats.values import (
     meaning,
     to_keys,
     to_numbers,
+    to_times,
     with_decimal_points,
 )
 
@@ -152,9 +154,11 @@ class _Converter:
 
     def _operand(self, cells: pl.DataFrame, operand: Operand, is_label: bool = False) -> pl.Series:
         name = operand.column if isinstance(operand.column, str) else operand.column.text
-        if operand.dtype == pl.String:
-            kind = Kind.CLASS if operand.has_missing_words else Kind.KEY
-            return canonical(self._typed(cells, operand.column, Field("operand", name, kind), is_label))
+        if operand.dtype in (pl.String, pl.Datetime):
+            kind = Kind.CLASS if operand.has_missing_words or operand.dtype == pl.Datetime else Kind.KEY
+            keys = canonical(self._typed(cells, operand.column, Field("operand", name, kind), is_label))
+            with self._locating(cells[ROW], name):
+                return keys if operand.dtype == pl.String else to_times(keys)
         numbers = self._typed(cells, operand.column, Field("operand", name, Kind.NUMBER), is_label)
         if operand.dtype == pl.Boolean:
             return numbers.cast(pl.Boolean)
@@ -170,18 +174,11 @@ class _Converter:
         if has_lists and (how := source.shaping.combine):
             owners, values = elements(values)
             rows = rows.gather(owners)
-        try:
+        with self._locating(rows, column if isinstance(column, str) else field.column, field.kind):
             if has_lists and not how:
                 raise RowError(are_lists(values).arg_true()[0], A_LIST)
-            values = _typed(
-                values, field, source, source.header.index(column) if column in source.header else None
-            )
-        except RowError as error:
-            name = column if isinstance(column, str) else field.column
-            problem = error.problem
-            if field.kind is Kind.NUMBER and source.find(name + CODE):
-                problem = f"it has value labels. Its numbers are in {quoted(name + CODE)}."
-            raise InputError(f"{source.locate(rows[error.row])}, column {quoted(name)}: {problem}") from None
+            position = source.header.index(column) if column in source.header else None
+            values = _typed(values, field, source, position)
         if has_lists and how:
             frame = pl.DataFrame({field.alias: values, ROW: rows})
             # A look at what a column holds needs no vote.
@@ -189,6 +186,19 @@ class _Converter:
             frame = combined_rows(frame, [ROW], voted, how, lambda tied: source.locate(tied[ROW][0]))
             values = frame[field.alias]
         return values.alias(field.alias)
+
+    @contextmanager
+    def _locating(self, rows: pl.Series, name: str, kind: Kind | None = None) -> Iterator[None]:
+        """Put the place to a fault in a column's cells."""
+        try:
+            yield
+        except RowError as error:
+            problem = error.problem
+            if kind is Kind.NUMBER and self.source.find(name + CODE):
+                problem = f"it has value labels. Its numbers are in {quoted(name + CODE)}."
+            raise InputError(
+                f"{self.source.locate(rows[error.row])}, column {quoted(name)}: {problem}"
+            ) from None
 
 
 def _typed(cells: pl.Series, field: Field, source: Source, position: int | None) -> pl.Series:

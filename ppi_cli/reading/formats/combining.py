@@ -11,11 +11,15 @@ from ppi_cli.request import Combine
 
 # As JSON and Python write one. [UNK] is a word.
 LIST = r"""^\[\s*(?:["'\[0-9.+-]|(?i:true|false|null|none|nan)|\]).*$"""
+# As judges are told to give a verdict: [[A]], [[8]].
+VERDICT = r"^\[\[[^,\[\]]*\]\]$"
 OWNER = "__owner__"
 
 
 def are_lists(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(LIST) if cells.dtype == pl.String else cells.is_not_null()
+    if cells.dtype == pl.String:
+        return cells.str.contains(LIST) & ~cells.str.contains(VERDICT)
+    return cells.is_not_null()
 
 
 def holds_lists(cells: pl.Series) -> bool:

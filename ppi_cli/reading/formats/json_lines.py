@@ -23,6 +23,8 @@ ONE_PER_LINE = "JSON Lines holds one whole object on each line."
 # A value other than null or an empty string.
 CONTENT = r'":\s*(?:[-0-9tfNI\[]|"\s*[^"\s])|"\s+:'
 
+ESCAPED_LETTER = r"\\u00(?:3[0-9]|[4-7])"
+
 # Parsing JSON takes several times the memory of its text.
 JSON_BLOCK_BYTES = 2**22
 
@@ -105,7 +107,7 @@ class JsonLinesSource(Source):
             return True  # it may be written with escapes
         if name not in self.absent:
             # The search is quick only if the key's own letters are the one literal at an end of the pattern.
-            key = rf'(?i){r"(?-u:\b)" * last_key[0].isalnum()}{last_key} *"\s*:\s*\S'
+            key = rf'(?i){r"(?-u:\b)" * last_key[0].isalnum()}{last_key} *"\s*:\s*\S|{ESCAPED_LETTER}'
             if any(map_ahead(partial(_contains, key), _blocks(self.file), PARSERS, eager=1)):
                 return True
             self.absent.add(name)
@@ -132,7 +134,10 @@ def _as_series(text: bytes) -> pl.Series:
 
 
 def _contains(pattern: str, text: bytes) -> bool:
-    return _as_series(text).str.contains(pattern).item()
+    """True also of bytes that are no text, so that a parse finds their line."""
+    with suppress(pl.exceptions.ComputeError):
+        return _as_series(text).str.contains(pattern).item()
+    return True
 
 
 def _key_paths(file: File, texts: Iterator[bytes]) -> list[KeyPath]:

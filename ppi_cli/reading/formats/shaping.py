@@ -19,7 +19,7 @@ class Operand(NamedTuple):
 
     # One of the file's own, by name, or an earlier expression.
     column: str | Expression
-    # Float64, Boolean or String.
+    # Float64, Boolean, Datetime or String.
     dtype: type[pl.DataType]
     # Whether text such as NA is missing.
     has_missing_words: bool = True
@@ -55,11 +55,10 @@ class Expression:
         reason = str(cause).partition("\n")[0].rstrip(".")
         for at, (column, *_) in enumerate(self.operands):
             reason = reason.replace(f"c{at}", column if isinstance(column, str) else "a derived column")
-        if isinstance(cause, Exception) and self.mentions(
-            r"\b(?:date|date_part|extract|strftime|timestamp)\b"
-        ):
+        if self.mentions(r"\b(?:date|datediff|date_part|extract|strftime|timestamp)\b"):
             reason += (
-                ". Dates are text such as 2024-02-01: compare them with text, or use left() and substr()"
+                ". Dates such as 2024-02-01 need no conversion: compare them with text or, in an expression "
+                "of its own, write b - a for the days between two, or EXTRACT(YEAR FROM a)"
             )
         return InputError(f"{self.text}: {reason}.")
 

@@ -171,6 +171,16 @@ def to_keys(cells: pl.Series, *, missing_words: bool) -> pl.Series:
     return text.set(missing, None) if missing.any() else text
 
 
+def to_times(keys: pl.Series) -> pl.Series:
+    """From canonical dates and times."""
+    whole = keys.str.replace("^([^T]+)$", "${1}T00:00:00")
+    times = whole.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
+    _refuse(
+        keys, times.is_null() & keys.is_not_null(), "is not a date such as 2024-02-01, as those above it are."
+    )
+    return times
+
+
 def meaning(value: str) -> str:
     """For --positive: one spelling of a value in any case, in which yes, true and pass are all 1."""
     folded = value.casefold()

@@ -132,7 +132,7 @@ def _load(book: ExcelReader, file: File, wanted: str | None) -> tuple[str, Colum
 
     def standing(name: str) -> tuple[bool, bool]:
         try:
-            sheet = book.load_sheet(name, header_row=None, n_rows=1)
+            sheet = book.load_sheet(name, header_row=None, n_rows=1, dtypes="string")
         except CalamineError:  # a fault in one sheet must not hide the others
             return True, True
         return sheet.width > 0, sheet.visible == "visible"

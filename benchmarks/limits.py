@@ -18,6 +18,7 @@ from ppi_cli.limits import (
     MAX_CLUSTER_NUMBERS,
     MAX_COMPARED,
     MAX_DOCUMENT_BYTES,
+    MAX_DOCUMENT_MARKS,
     MAX_GROUPS,
     MAX_HELD_BYTES,
     MAX_LABELED_ROWS,
@@ -103,8 +104,9 @@ def at_limit(case: Case, folder: Path) -> tuple[int, Cost]:
 
 
 def largest_document(folder: Path) -> tuple[int, Cost]:
-    line = json.dumps({"y": 0.123456, "f": 0.654321, "model": "a name", "scores": {"judge": "C"}})
-    n_rows, path = MAX_DOCUMENT_BYTES // (len(line) + 1) - 1, folder / "rows.json"
+    line = json.dumps({"y": 0.123456, "f": 0.654321, "text": "a word " * 9, "scores": {"judge": "C"}})
+    n_marks, path = sum(map(line.count, ",{}")) + 1, folder / "rows.json"
+    n_rows = min(MAX_DOCUMENT_BYTES // (len(line) + 1), MAX_DOCUMENT_MARKS // n_marks) - 1
     path.write_text(f"[{f'{line},' * (n_rows - 1)}{line.replace('0.1', '0.2')}]")
     return n_rows, timed([PPI, "mean", str(path), "-y", "y"], runs=1)[0]
 

@@ -16,8 +16,8 @@ MAX_CLUSTER_NUMBERS, KEY_NUMBERS = 50_000_000, 4
 # A taller picture cannot be read on a page or a screen. A ranking has thinner rows.
 MOST_PLOTTED, MOST_PLOTTED_RANKS = 60, 200
 MAX_LINE_BYTES = 16 * 2**20
-# A file that can only be read whole. A JSON document takes about six times its size.
-MAX_DOCUMENT_BYTES = 512 * 2**20
+# A file that can only be read whole. In JSON, each comma or brace also stands for about 70 bytes of objects.
+MAX_DOCUMENT_BYTES, MAX_DOCUMENT_MARKS = 512 * 2**20, 30_000_000
 
 # The forecast, in bytes, as benchmarks/limits.py measures it. For a labeled row: itself, each of its terms,
 # and more for each that it holds as a number and not as the code of a level.

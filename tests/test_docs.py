@@ -55,6 +55,7 @@ LIMIT_ROWS = {
     "MAX_HELD_BYTES": "Bytes of memory, as forecast from the labeled rows",
     "MAX_CLUSTER_NUMBERS": "(Terms + 4) × clusters, or × pairs of absorbed levels",
     "MAX_DOCUMENT_BYTES": "Bytes of a JSON document, an Arrow stream, or a Stata, SPSS or SAS file",
+    "MAX_DOCUMENT_MARKS": "Commas and braces in a JSON document",
     "MAX_LINE_BYTES": "Bytes in a line of text",
 }
 

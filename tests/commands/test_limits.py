@@ -1,5 +1,7 @@
 """Runs that would take too much memory."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -34,3 +36,10 @@ def test_too_many_clusters_or_levels_in_the_pool_are_refused(ppi, save, monkeypa
 def test_running_out_of_memory_has_a_remedy(ppi, save, monkeypatch):
     monkeypatch.setattr(run, "fit", lambda *_: np.empty(2**60, dtype=np.uint8))
     assert "Out of memory. Use fewer" in ppi.refusal(2, "mean", save(study()), *YF)
+
+
+def test_a_document_of_too_many_values_is_refused(ppi, save, monkeypatch):
+    command = "mean", save(json.dumps([{"y": value} for value in range(40)]), "rows.json"), "-y", "y"
+    assert ppi.run(*command).returncode == 0
+    monkeypatch.setattr("ppi_cli.reading.formats.converted.MAX_DOCUMENT_MARKS", 100)
+    assert "Save it as JSON Lines" in ppi.refusal(2, *command)

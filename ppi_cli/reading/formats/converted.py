@@ -14,7 +14,7 @@ import polars as pl
 lazy import pyreadstat
 
 from ppi_cli.errors import InputError
-from ppi_cli.limits import MAX_DOCUMENT_BYTES, MAX_LINE_BYTES
+from ppi_cli.limits import MAX_DOCUMENT_BYTES, MAX_DOCUMENT_MARKS, MAX_LINE_BYTES
 from ppi_cli.reading.formats.json_lines import DECODER, JsonLinesSource, open_json_lines
 from ppi_cli.reading.formats.parquet import ParquetSource, open_parquet
 from ppi_cli.reading.formats.source import CODE, File, ReadOptions, quoted, unreadable
@@ -42,6 +42,11 @@ def open_document(file: File, options: ReadOptions) -> JsonLinesSource:
     with decompressed(file) as stream:
         data = stream.read(MAX_DOCUMENT_BYTES + 1)
     _check_size(file, len(data), "JSON Lines")
+    if sum(map(data.count, b",{}")) > MAX_DOCUMENT_MARKS:
+        raise InputError(
+            f"{file.name} must be held in memory, and is past the limit of {MAX_DOCUMENT_MARKS:,} commas and "
+            "braces. Save it as JSON Lines, which has none."
+        )
     values = list(_values(file, data))
     rows = values if len(values) > 1 and not options.records else _records(file, values, options.records)
     if len(values) == 1 and isinstance(values[0], dict) and "eval" in values[0]:

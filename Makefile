@@ -33,10 +33,10 @@ bench: $(VENV)/.installed build/peers/.installed
 coverage: $(VENV)/.installed
 	OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/python -m benchmarks.coverage
 
-# The peers need an older NumPy than ppi does, so they have an environment of their own.
+# The peers need an older NumPy than ppi does, and ppi_py an older scikit-learn, so they have an environment of their own.
 build/peers/.installed:
 	$(PYTHON) -m venv build/peers
-	build/peers/bin/python -m pip install --quiet fewhumans glide-py polars ppi-python truescore
+	build/peers/bin/python -m pip install --quiet fewhumans glide-py polars ppi-python truescore "scikit-learn<1.10"
 	@touch $@
 
 $(BIN)/pip:

@@ -17,7 +17,7 @@ from ppi_cli.request import refuse_if
 LABELED = "__labeled__"
 # A table of strata is smaller than this.
 TABLE_BYTES = 2**15
-# With any degrees of freedom, chance passes twice those and this less than once in 10,000 times.
+# A deviance passes twice its degrees of freedom and this by chance less than once in 10,000 times.
 LEAST_DEVIANCE = 20
 
 
@@ -69,27 +69,21 @@ def _is_disproportionate(layout: Layout, name: str, table: Source, samples: Sequ
     fields = [*layout.strata, Field("value", name, Kind.KEY)]
     keys = [field.alias for field in fields]
 
-    def totals(sources: Sequence[Source], extra: Sequence[Field]) -> pl.DataFrame:
-        frames = (
-            _comparable(frame, fields).with_columns(
-                frame[COUNT] if COUNT in frame else pl.lit(1.0).alias(COUNT)
-            )
-            for source in sources
-            for frame in read(
-                source,
-                [*fields, *extra, *layout.counted(source)],
-                only_with=extra[0].alias if extra else None,
-            )
-        )
-        empty = pl.DataFrame(schema={**dict.fromkeys(keys, pl.String), COUNT: pl.Float64})
-        return pl.concat([empty, *frames], how="diagonal").group_by(keys).agg(pl.sum(COUNT))
+    def totals(sources: Sequence[Source], label: Sequence[Field] = ()) -> pl.DataFrame:
+        lines = [pl.DataFrame(schema={**dict.fromkeys(keys, pl.String), COUNT: pl.Float64})]
+        for source in sources:
+            wanted = [*fields, *label, *layout.counted(source)]
+            for frame in read(source, wanted, only_with=label[0].alias if label else None):
+                count = frame[COUNT] if COUNT in frame else pl.lit(1.0).alias(COUNT)
+                lines.append(_comparable(frame, fields).select(*keys, count))
+        return pl.concat(lines).group_by(keys).agg(pl.sum(COUNT))
 
-    if not all(source.find(field.column) for source in (table, *samples) for field in fields):
+    # Rows of one cluster go together, and so would seem disproportionate by chance.
+    if layout.cluster or not all(each.find(field.column) for each in (table, *samples) for field in fields):
         return False
-    lines = totals([table], []).join(totals(samples, layout.observed).rename({COUNT: LABELED}), keys, "left")
+    lines = totals([table]).join(totals(samples, layout.observed).rename({COUNT: LABELED}), keys, "left")
     expected = pl.col(COUNT) * (pl.sum(LABELED) / pl.sum(COUNT)).over(keys[:-1])
     deviance = lines.select(2 * (pl.col(LABELED) * (pl.col(LABELED) / expected).log()).sum()).item()
-    # Twice its degrees of freedom, and more, so that sparse tables pass too.
     return deviance > 2 * (len(lines) - lines.n_unique(keys[:-1])) + LEAST_DEVIANCE
 
 

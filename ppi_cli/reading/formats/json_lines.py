@@ -14,6 +14,7 @@ import polars as pl
 
 from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Ints
+from ppi_cli.reading.formats.records import line_ends
 from ppi_cli.reading.formats.source import ROW, File, ReadOptions, RowError, Selection, Source, reading
 from ppi_cli.reading.formats.text import HEAD_BYTES, PARSERS, Parsed, blocks, check_text, parse_in_order
 from ppi_cli.threads import map_ahead
@@ -87,7 +88,7 @@ class JsonLinesSource(Source):
 
     def _parse(self, paths: dict[str, KeyPath], numeric: frozenset[str], text: bytes) -> Parsed:
         check_text(text, ENCODING_REMEDY)
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        ends = line_ends(text)
         frame = _parse_quickly(paths, numeric, text, ends)
         if frame is None:
             records = dict(_objects(text))
@@ -95,7 +96,7 @@ class JsonLinesSource(Source):
             schema = {ROW: pl.Int64, **dict.fromkeys(paths, pl.String)}
             frame = pl.DataFrame({ROW: list(records), **cells}, schema)
         if all(_has_gaps(frame[name]) for name in paths):
-            lines = _as_series(text[:-1]).str.split("\n").explode()
+            lines = pl.Series([text[:-1]]).cast(pl.String).str.split("\n").explode()
             filled = lines.str.contains(CONTENT).gather(frame[ROW] - 1)
             frame = frame if filled.all() or self.keeps_empty_rows else frame.filter(filled)
         return frame, len(ends)
@@ -129,14 +130,11 @@ def _blocks(file: File) -> Iterator[bytes]:
     return blocks(file, largest=JSON_BLOCK_BYTES)
 
 
-def _as_series(text: bytes) -> pl.Series:
-    return pl.Series([text]).cast(pl.String)
-
-
 def _contains(pattern: str, text: bytes) -> bool:
     """True also of bytes that are no text, so that a parse finds their line."""
     with suppress(pl.exceptions.ComputeError):
-        return _as_series(text).str.contains(pattern).item()
+        # Polars would copy a lone value several times.
+        return pl.Series([text, b""]).cast(pl.String).str.contains(pattern).any()
     return True
 
 

@@ -96,6 +96,10 @@ def measure(text: bytes, delimiter: bytes, width: int = 1) -> Records:
     )
 
 
+def line_ends(text: bytes) -> Positions:
+    return _positions(_bits(np.frombuffer(text, np.uint8), NEWLINE)[0])
+
+
 # Sets of byte positions are packed 64 to a word, which makes the work on them several times cheaper.
 Bits = NDArray[np.uint64]
 ONE, TOP = np.uint64(1), np.uint64(63)

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ppi_cli import options as declared
-from ppi_cli import plan_options
 from ppi_cli.destination import Destination
 from ppi_cli.options import Data
-from ppi_cli.output.deliver import check_destinations, deliver, deliver_sheet
 from ppi_cli.parsing import parsed
-from ppi_cli.plans import Goal, Guess, Market, Redrawing, SampleRequest, Scheme
 from ppi_cli.report import BacktestReport, EstimateReport, PlanReport, Report, Sheet
 from ppi_cli.request import Inputs, Method, Statement, build, refuse_if
-from ppi_cli.startup import load_beside_reading
+from ppi_cli.startup import load_special_functions
+lazy from ppi_cli import plan_options
 lazy from ppi_cli.analysis.estimands import requests_for
 lazy from ppi_cli.analysis.estimands.base import Request
 lazy from ppi_cli.analysis.reporting import report_of
 lazy from ppi_cli.analysis.run import analyse
+lazy from ppi_cli.output.deliver import check_destinations, deliver, deliver_sheet
 lazy from ppi_cli.planning.allocate import plan_from_guess, plan_from_pilot
 lazy from ppi_cli.planning.backtest import run_backtest
 lazy from ppi_cli.planning.pilot import pilot_request, read_pilot
+lazy from ppi_cli.plans import Goal, Guess, Market, Redrawing, SampleRequest, Scheme
 lazy from ppi_cli.reading.files import Files, open_files
 lazy from ppi_cli.sampling.run import take_sample
 
@@ -124,7 +124,7 @@ def sample(*data: Data, **options: Unpack[plan_options.SampleOptions]) -> Sheet:
 
     with open_files(inputs, (*request.id, *filter(None, [request.cluster]))) as files:
         check_destinations(request.output, None, files.paths)
-        load_beside_reading()
+        load_special_functions()
         sheet = take_sample(files, request)
     deliver_sheet(sheet, request.output)
     return sheet
@@ -156,6 +156,7 @@ def allocate(*data: Data, **options: Unpack[plan_options.AllocateOptions]) -> Pl
 
     if not data:
         check_destinations(destination.output, destination.plot, [])
+        load_special_functions()
         deliver(report := plan_from_guess(build(Guess, values), method, goal, market, statement), destination)
         return report
     request, planned = pilot_request(values | {"files": data})
@@ -210,7 +211,7 @@ def _reported[R: Report](
     later += [*own.values() for own in columns.side_by_side.systems.values()] if columns.side_by_side else []
     with open_files(request.inputs, required, tuple(later)) as files:
         check_destinations(destination.output, destination.plot, files.paths)
-        load_beside_reading()
+        load_special_functions()
         report = work(files)
     deliver(report, destination)
     return report

@@ -8,12 +8,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import typer
+lazy import typer
 
-from ppi_cli.commands import build_app
 from ppi_cli.errors import ClosedPipeError, InputError, PpiError
-from ppi_cli.output.text import plain
 from ppi_cli.startup import defer_imports
+lazy from ppi_cli.commands import build_app
+lazy from ppi_cli.output.text import plain
 
 STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 OUT_OF_MEMORY = "Out of memory. Use fewer groups, terms or labeled rows, or give the run more memory."

@@ -64,3 +64,9 @@ class Destination:
     @property
     def _suffix(self) -> str:
         return self.output.suffix.lower() if self.output else ""
+
+
+class SheetFormat(StrEnum):
+    CSV = "csv"
+    PARQUET = "parquet"
+    JSON_LINES = "jsonl"

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Required, TypedDict
 
-from ppi_cli import parsing, plans, request
+from ppi_cli import destination, parsing, plans, request
 from ppi_cli.limits import MAX_LABELED_ROWS
 from ppi_cli.options import (
     DESIGN,
@@ -64,7 +64,9 @@ class SampleOptions(Reading, total=False):
     output: Output
     format: Annotated[
         str,
-        Option(OUTPUT, "NAME", "csv, parquet or jsonl; by default as -o ends.", choice(plans.SheetFormat)),
+        Option(
+            OUTPUT, "NAME", "csv, parquet or jsonl; by default as -o ends.", choice(destination.SheetFormat)
+        ),
     ]
 
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from ppi_cli.destination import SheetFormat
 from ppi_cli.request import MOST_ROWS, refuse_if
 
 
@@ -13,12 +14,6 @@ class Scheme(StrEnum):
     UNIFORM = "uniform"
     STRATIFIED = "stratified"
     TARGETED = "targeted"
-
-
-class SheetFormat(StrEnum):
-    CSV = "csv"
-    PARQUET = "parquet"
-    JSON_LINES = "jsonl"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 lazy import polars as pl
 
-from ppi_cli.plans import SheetFormat
+from ppi_cli.destination import SheetFormat
 lazy from ppi_cli.output.data_formats import csv_rows, json_document
 lazy from ppi_cli.output.table import render_table
 

@@ -1,34 +1,55 @@
 """Loading no more than a command needs. Only the executable does this, since it affects the whole process."""
 
 import sys
-import threading
-from contextlib import suppress
 from importlib import import_module
-from importlib.util import LazyLoader, find_spec, module_from_spec
+from importlib.util import find_spec, module_from_spec
+from typing import Any
 
-# SciPy asks NumPy for everything that it has, and so would load these, and pytest with them.
-UNUSED_PARTS = "char ctypeslib f2py ma polynomial rec strings testing typing"
+# Readers of other formats and services, which nothing else in Polars needs in order to load.
+UNUSED_IN_POLARS = tuple(
+    f"polars.{part}"
+    for part in ("catalog", "interchange", "io.cloud", "io.database", "io.delta", "io.iceberg", "meta")
+)
+# The standard library defers these itself, unless a filter says otherwise.
+LAZY_IN_PYTHON = "_colorize", "concurrent.futures.interpreter", "concurrent.futures.process"
+SCIPY_PACKAGES = SPECIAL, _ = "scipy.special", "scipy.linalg"
 
 
 def defer_imports() -> None:
-    """Each import of this package's modules then waits until its name is first used."""
-    sys.set_lazy_imports_filter(lambda importer, *_: str(importer).startswith("ppi_cli."))
+    """These imports then wait until their names are first used."""
+
+    def can_wait(importer: str | None, imported: str, _: object) -> bool:
+        package, other = (name.partition(".")[0] for name in (importer or "", imported))
+        if package in ("polars", "typer"):
+            return other in sys.stdlib_module_names or imported.startswith(UNUSED_IN_POLARS)
+        return package == "ppi_cli" or imported in LAZY_IN_PYTHON
+
+    sys.set_lazy_imports_filter(can_wait)
     sys.set_lazy_imports("all")
 
 
-def load_beside_reading() -> None:
-    """SciPy is needed only once the rows are read, and Polars reads without Python's lock."""
-    if sys.get_lazy_imports() != "all":
+def load_special_functions() -> None:
+    """The distribution functions are compiled, and load in a tenth of the time that their package takes.
+
+    So `scipy.special` at first holds only those. Any other name loads it whole, as does another layout.
+    """
+    if sys.get_lazy_imports() != "all" or not sys.modules.keys().isdisjoint(SCIPY_PACKAGES):
         return
-    numpy = import_module("numpy")
-    for part in UNUSED_PARTS.split():
-        if part not in vars(numpy) and (spec := find_spec(f"numpy.{part}")) and spec.loader:
-            spec.loader = LazyLoader(spec.loader)
-            sys.modules[spec.name] = vars(numpy)[part] = module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[spec.name])
-    threading.Thread(target=_load_scipy, daemon=True).start()
+    try:
+        for name in SCIPY_PACKAGES:
+            sys.modules[name] = module_from_spec(find_spec(name))  # type: ignore[arg-type]
+        compiled, special = import_module(f"{SPECIAL}._ufuncs"), sys.modules[SPECIAL]
+    except ImportError:
+        return
+    finally:
+        for name in SCIPY_PACKAGES:
+            sys.modules.pop(name, None)
 
+    def from_whole_package(name: str) -> Any:
+        if sys.modules.get(SPECIAL) is special:
+            del sys.modules[SPECIAL]
+        return getattr(import_module(SPECIAL), name)
 
-def _load_scipy() -> None:
-    with suppress(Exception):  # its first use meets the same fault, and reports it
-        import_module("scipy.special")
+    vars(special).update({name: getattr(compiled, name) for name in compiled.__all__})
+    vars(special)["__getattr__"] = from_whole_package
+    sys.modules[SPECIAL] = special

@@ -264,3 +264,16 @@ def test_layers_stay_apart(layer, forbidden):
     found = set(imports(layer))
     assert found
     assert not found & {*forbidden.split(), "api", "commands", "options"}
+
+
+def test_a_mean_loads_little_and_the_rest_of_scipy_when_it_is_needed(shell):
+    loaded = shell(f"PYTHONPROFILEIMPORTTIME=1 {MEAN}").stderr
+    assert "polars.dataframe" in loaded
+    assert not [
+        name for name in ("scipy.special._basic", "polars.catalog", "pydantic", "rich") if name in loaded
+    ]
+    code = (
+        "from ppi_cli import startup; startup.defer_imports(); startup.load_special_functions(); "
+        "from scipy import stats, special; print(stats.t.cdf(0, 3), special.comb(4, 2), special.ndtr(0))"
+    )
+    assert shell(f"{sys.executable} -c '{code}'").stdout.split() == ["0.5", "6.0", "0.5"]

@@ -14,11 +14,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from traceback import walk_stack
 
-from ppi_cli.destination import STANDARD_OUTPUT, Destination, Format
+from ppi_cli.destination import STANDARD_OUTPUT, Destination, Format, SheetFormat
 from ppi_cli.errors import ClosedPipeError, InputError, PpiWarning
 from ppi_cli.output.data_formats import render_csv, render_json
 from ppi_cli.output.text import plain
-from ppi_cli.plans import SheetFormat
 from ppi_cli.report import Report, Sheet
 from ppi_cli.request import refuse_if
 lazy from ppi_cli.output.markup import render_latex, render_markdown

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from ppi_cli.analysis.messages import worded
+from ppi_cli.destination import SheetFormat
 from ppi_cli.errors import InputError
 from ppi_cli.inference.arrays import Ints
 from ppi_cli.inference.diagnostics import Diagnostic, listed
-from ppi_cli.plans import SampleRequest, Scheme, SheetFormat
+from ppi_cli.plans import SampleRequest, Scheme
 from ppi_cli.reading.files import Files
 from ppi_cli.reading.formats import Kind
 from ppi_cli.reading.identity import joint_fingerprints

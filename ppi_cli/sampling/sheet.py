@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ppi_cli.destination import SheetFormat
 from ppi_cli.formulas import FORMULA_START, SIGNED_NUMBER
 from ppi_cli.inference.arrays import Floats, Ints
 from ppi_cli.inference.diagnostics import listed
 from ppi_cli.inference.keys import KeyIndex
-from ppi_cli.plans import SampleRequest, SheetFormat
+from ppi_cli.plans import SampleRequest
 from ppi_cli.reading.cleaning import Tally
 from ppi_cli.reading.formats import ROW, Field, Kind, Source, fingerprints
 from ppi_cli.reading.formats.json_lines import JsonLinesSource, first_values

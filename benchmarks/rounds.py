@@ -67,7 +67,7 @@ def widths(table: pl.DataFrame, n: int, has_pilot: bool, n_studies: int, rng: Rn
         rows = (labeler.estimate(next(labeler.rounds([n], seed, **each))) for each in schemes)
         found.append([(row.ci_low, row.ci_high) for row in rows])
     low, high = np.array(found, dtype=float).T
-    (default, uniform) = np.nanmean(high - low, axis=1)
+    default, uniform = np.nanmean(high - low, axis=1)
     covers = np.mean((low <= truth) & (truth <= high), axis=1)
     return [
         str(n),

@@ -1,4 +1,4 @@
-"""An option's value, as text from a shell or an object from Python, in the form that a request holds."""
+"""An option, and its value: from a shell's text or a Python object to the form that a request holds."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping

@@ -142,7 +142,7 @@ def _by_label(study: Study, features: _Verdicts, pool: Moments, outcomes: Floats
     """A disagreement turns a right call into a wrong one, which moves the classes' shares too."""
     design, calls = ByLabel.of(study, features, pool), np.hsplit(outcomes, 3)[2]
     study.diagnostics.warn("undefined-metric:by-label", ~design.has_shares)
-    (shares, fitted) = design.means(outcomes)
+    shares, fitted = design.means(outcomes)
     own = np.eye(design.member.shape[1])
     # Of a 0/1 label only the class 1 has shares.
     if is_binary := calls.shape[1] == 1:

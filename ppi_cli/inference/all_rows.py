@@ -138,7 +138,7 @@ class AllRows:
     @cached_property
     def stratum_shares(self) -> Floats:
         """Each stratum's share of its cell's expected spread, averaged over the scores."""
-        (expected, raw_scale, _) = self.expected_spread
+        expected, raw_scale, _ = self.expected_spread
         by_cell = self.study.by_cell
         spread = np.where(diagonal(expected) > REDUNDANT * raw_scale, diagonal(expected), 0)
         return by_cell.shares(by_cell.shares(spread).sum(axis=1))

@@ -65,7 +65,7 @@ class Pairing:
         slopes.
         """
         shared = self.shared(units)
-        (n_groups, n_levels) = self.shape
+        n_groups, n_levels = self.shape
         width = on_gap.shape[2]
         labels, gaps = (self.side_by_side(units, shared, values[:, 0]) for values in (own, on_gap))
         # From here on, the K auxiliaries of all levels lie end to end.

@@ -79,7 +79,7 @@ def _studentised(intervals: Intervals, tail: Floats | float) -> Studentised:
     """Any other interval stands as the score interval that has its two arms."""
     if isinstance(intervals, Studentised):
         return intervals
-    (low, high) = intervals.ends(tail)
+    low, high = intervals.ends(tail)
     score = -ndtri(tail)
     below, above = intervals.estimate - low, high - intervals.estimate
     squares = (np.where(below * above > 0, below * above, (below + above) ** 2 / 4)) / score**2

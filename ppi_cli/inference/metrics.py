@@ -34,7 +34,7 @@ def fractions(shares: Floats) -> tuple[Floats, Floats]:
     n_shares = shares.shape[1]
     gradients = np.broadcast_to(np.eye(n_shares), (len(shares), n_shares, n_shares))
     values = np.concatenate([np.hstack(possible(shares))[..., None], gradients], axis=2)
-    (hits, misses, calls) = np.hsplit(values, 3)
+    hits, misses, calls = np.hsplit(values, 3)
     one = np.eye(1, 1 + n_shares)[None]
     truths = hits + misses
     of_classes = [(hits, calls), (hits, truths), (2 * hits, calls + truths)]

@@ -47,7 +47,7 @@ class GapSpread:
     def of(cls, auxiliaries: Auxiliaries, on_gap: Floats) -> Self:
         all_rows, projection = auxiliaries.all_rows, auxiliaries.projection
         study = all_rows.study
-        (of_scores, raw_scale, design_share) = all_rows.expected_spread
+        of_scores, raw_scale, design_share = all_rows.expected_spread
         weight = small_sample.stratum_weights(study, all_rows.stratum_shares)
         say = np.sqrt(weight)[all_rows.stratum]
         on_gap, raw_scale = _scaled(say, on_gap), study.by_cell.sum(weight[:, None] * raw_scale)

@@ -96,7 +96,7 @@ def is_share(study: Study, outcome: Outcome) -> Mask:
     is_predicted_so = np.zeros(cells.size, dtype=bool)
     for index in outcome.predictions:
         values = study.labeled.rows.predictions[index]
-        (low, high) = study.prediction_range
+        low, high = study.prediction_range
         beyond = study.over_run(np.maximum(high[:, index] - 1, -low[:, index]), np.maximum)
         # A judge's 1 for a label of 0 may be the foot of a scale from 1 to 5.
         vote = np.where((values >= 0) & ((values < 1) | (values == label)), 1, -1)
@@ -111,7 +111,7 @@ def is_share(study: Study, outcome: Outcome) -> Mask:
 
 def _extent(study: Study, outcome: Outcome) -> Floats:
     """For labels that are all alike: that of their bounds, their predictions, or other groups' labels."""
-    (low, high) = study.prediction_range
+    low, high = study.prediction_range
     label = outcome.observed
     predicted = np.max((high - low)[:, outcome.predictions], axis=1, initial=0)
     highest, lowest = study.cells.max(label), study.cells.min(label)
@@ -142,7 +142,7 @@ def ratio_error(study: Study) -> Floats:
 
 
 def _share_exact(study: Study, outcome: Outcome) -> Floats:
-    (cells, typical) = study.inclusion.typical
+    cells, typical = study.inclusion.typical
     predictions = study.labeled.rows.predictions
     shares = [cells.mean((predictions[at] == outcome.observed)[typical]) for at in outcome.predictions]
     return np.max(shares, axis=0, initial=0)

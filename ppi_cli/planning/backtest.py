@@ -123,7 +123,7 @@ def _performances(
 ) -> Iterator[Performance]:
     alone = found[LABELS_ALONE].median_width()
     for name, each in found.items():
-        (coverage, error) = each.coverage(truth)
+        coverage, error = each.coverage(truth)
         width = each.median_width()
         # The width of an interval from labels alone falls as the root of their number.
         has_worth = name != PREDICTIONS_ALONE and width > 0 and width + alone < inf

@@ -89,7 +89,7 @@ def redrawn(
 
 def of_units(table: Labeled, units: Units, chosen: Ints, first_key: int = 0) -> Labeled:
     """A study for each line of `chosen`, with the table's cells. A unit that is chosen twice is two units."""
-    (n_studies, n_chosen) = chosen.shape
+    n_studies, n_chosen = chosen.shape
     n_cells = table.cells.size
     copies = Segments.of_counts(units.runs.counts[chosen.ravel()])
     index = units.order[

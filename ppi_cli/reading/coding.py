@@ -113,7 +113,7 @@ class Encoder:
     def labeled(self, frame: pl.DataFrame, kind: OutcomeKind, support: tuple[float, float]) -> Labeled:
         """The labeled rows, from the frame that fixed the codes. `kind` and `support` are the label's."""
         layout = self.layout
-        (rows, order) = self.rows(self.encode(frame, Tally()))
+        rows, order = self.rows(self.encode(frame, Tally()))
         rows = replace(rows, count=None)
 
         def values(field: Field, vocabulary: Vocabulary | None = None) -> Array:

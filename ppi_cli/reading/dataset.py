@@ -12,6 +12,7 @@ from ppi_cli.errors import InputError, NotEstimableError
 from ppi_cli.inference.arrays import Ints
 from ppi_cli.inference.diagnostics import Diagnostic
 from ppi_cli.inference.rows import UNBOUNDED, Labeled
+from ppi_cli.reading.battles import score_verdicts
 from ppi_cli.reading.cleaning import Allowed, Cleaner, Tally, n_rows
 from ppi_cli.reading.coding import Encoder
 from ppi_cli.reading.counts import (
@@ -23,7 +24,7 @@ from ppi_cli.reading.counts import (
     with_inclusion_probabilities,
     without_labeled,
 )
-from ppi_cli.reading.expressions import own_columns
+from ppi_cli.reading.expressions import own_columns, refuse_related_covariates, with_formula
 from ppi_cli.reading.files import Files
 from ppi_cli.reading.formats import Field, Kind, Source
 from ppi_cli.reading.formats.advice import nearest
@@ -41,7 +42,6 @@ from ppi_cli.reading.labels import (
     refuse_mostly_numbers,
     rounded_probabilities,
 )
-from ppi_cli.reading.models import refuse_related_covariates, score_verdicts, with_formula
 from ppi_cli.reading.pool import FilePool, Reader
 from ppi_cli.reading.repeats import refuse_idle_combine, refuse_repeated_items, settle_repeats, stacked
 from ppi_cli.reading.roles import (

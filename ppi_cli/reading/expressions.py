@@ -1,10 +1,10 @@
-"""--with and --where: which columns an expression reads, as what, and in which files."""
+"""--with, --where and the formula of -x: which columns each reads, as what, and in which files."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import permutations
+from itertools import combinations, permutations, product
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from ppi_cli.reading.formats.shaping import Expression, Operand, parsed
 from ppi_cli.reading.formats.source import CODE, folded, quoted
 from ppi_cli.reading.formats.values import MISSING_WORDS, TRUTH_WORDS
 from ppi_cli.reading.vocabulary import spelling
-from ppi_cli.request import Inputs, refuse_if
+from ppi_cli.request import Columns, Inputs, refuse_if
 
 # Text, a number, a type or a part of a date, which are passed over; or else a name that calls no function.
 NAME = re.compile(
@@ -190,3 +190,32 @@ def _refuse_absent(text: str, names: list[str], sources: Sequence[Source]) -> No
     raise InputError(
         f"{text}: no one file has all of its columns. It is applied to each file before --id joins them."
     )
+
+
+def with_formula(columns: Columns, sources: Sequence[Source]) -> Columns:
+    """`covariates` become the columns to read, and `formula` their products. A column's name comes first."""
+
+    def parts(name: str, sign: str) -> list[str]:
+        is_column = any(source.find(name) for source in sources)
+        found = [name] if is_column else [part.strip() for part in name.split(sign)]
+        refuse_if(not all(found), f"-x {name}: write an interaction as a:b, or as a*b with its main effects.")
+        return found
+
+    formula: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for entry in columns.covariates:
+        crossed = parts(entry, "*")
+        for chosen in (*combinations(crossed, size + 1) for size in range(len(crossed))):
+            factors = tuple([*parts(each, ":") for each in chosen])
+            formula.setdefault(tuple(sorted(factors)), factors)
+    covariates = tuple(dict.fromkeys([*factors for factors in formula.values()]))
+    return replace(columns, covariates=covariates, formula=tuple(formula.values()))
+
+
+def refuse_related_covariates(columns: Columns, sources: Sequence[Source]) -> None:
+    """A marginal effect holds the other covariates fixed, which it cannot if they share a column."""
+    for source, (one, other) in product(sources, combinations(columns.covariates, 2)):
+        refuse_if(
+            own_columns(source, one) & own_columns(source, other),
+            f"--margins: '{one}' and '{other}' come from one column, so neither can change alone. Write a "
+            "product as a*b, and a square as a*a.",
+        )

@@ -11,13 +11,13 @@ import polars as pl
 from ppi_cli.errors import InputError
 from ppi_cli.inference.diagnostics import Diagnostic
 from ppi_cli.inference.keys import KeyIndex
+from ppi_cli.reading.battles import OWN_SIDES, own_sides, with_sides_in_order, with_sides_of_pool
 from ppi_cli.reading.cleaning import Tally
 from ppi_cli.reading.formats import ROW, Field, Kind, Source, canonical, leading_values, read
 from ppi_cli.reading.formats.combining import combined_rows
 from ppi_cli.reading.formats.source import Selection
 from ppi_cli.reading.identity import FILE, ID, UniqueIds, described, refuse_repeats, row_ids, with_ids
 from ppi_cli.reading.labels import Held, read_labeled
-from ppi_cli.reading.models import OWN_SIDES, own_sides, with_sides_in_order, with_sides_of_pool
 from ppi_cli.reading.passes import Runner
 from ppi_cli.reading.roles import PROBABILITY, ROUND, SHEET, Layout, Part, Role, are_shards, is_sheet
 from ppi_cli.reading.rounds import as_pilot, with_round

@@ -77,7 +77,7 @@ class Pilot:
         bins = np.full(len(prediction), (known_bins := _bins(known)).max() + 1)
         bins[is_known] = known_bins
         centres = np.bincount(known_bins, known) / np.bincount(known_bins)
-        (spreads, binned) = self._by_group(squares, bins)
+        spreads, binned = self._by_group(squares, bins)
         worst = spreads[-1] if not is_known.all() else spreads.max()
         curves: list[Curve] = [
             lambda f: np.where(np.isnan(f), worst, np.interp(f, centres, spreads[: len(centres)]))

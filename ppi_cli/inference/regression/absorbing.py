@@ -187,7 +187,7 @@ def _with_lost_freedom(
     So the variance that would remain if every row were labeled is divided by 1 − h.
     """
     rows = study.labeled.rows
-    (_, weight, cluster) = sums.levels.totals[:3]
+    _, weight, cluster = sums.levels.totals[:3]
     cells = study.cells
     is_nested = np.isclose((cluster / weight)[levels], _cluster_number(rows), rtol=0, atol=1e-9) & (
         rows.cluster is not None

@@ -95,7 +95,7 @@ class _OnLabeled:
     @classmethod
     def of(cls, fitter: PoolFitter) -> Self:
         sample, design = fitter.sample, fitter.labeled.design
-        (lowest, highest) = fitter.model.support
+        lowest, highest = fitter.model.support
         cells, predictions = sample.cells, sample.labeled.rows.predictions
         linear = np.column_stack([cells.any((each < lowest) | (each > highest)) for each in predictions])
         # Whether a prediction is missing follows no such model.

@@ -1,5 +1,6 @@
 """The `ppi` command: the one place where errors become messages and exit codes."""
 
+import ctypes
 import gc
 import io
 import os
@@ -18,6 +19,8 @@ lazy from ppi_cli.output.text import plain
 STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 OUT_OF_MEMORY = "Out of memory. Use fewer groups, terms or labeled rows, or give the run more memory."
 OBJECTS_BETWEEN_COLLECTIONS = 500_000
+# From glibc's malloc.h.
+M_ARENA_MAX = -8
 
 
 def main() -> None:
@@ -28,6 +31,9 @@ def main() -> None:
     os.environ.pop("MPLBACKEND", None)
     # Collecting at the usual pace spends a fifth of a short run looking for cycles among new modules.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    # glibc would give each file's threads heaps of their own, and memory would grow with the shards.
+    with suppress(AttributeError, TypeError):  # another C library
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     defer_imports()
     _prepare_streams()
     with _dying_of_signals():

@@ -18,9 +18,9 @@ PARQUET_MAGIC = b"PAR1"
 # A slice holds this many cells, unless that would cut the usual page of values into several
 # parts, each of which decompresses it whole.
 SLICE_CELLS, PAGE_ROWS, WIDE_SLICE_CELLS = 2**20, 2**17, 2**23
-BATCHES_PER_SLICE = 4
-# Polars leaves a core idle at the start and the end of a slice.
-READERS = 2
+BATCHES_PER_SLICE = 2
+# Polars leaves a core idle at the start and the end of a slice, so two of up to this size are read at once.
+SMALL_SLICE_CELLS = 5 * 2**18
 
 # Without these, one column with a zone such as +05:30, or with intervals, fails the whole file.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
@@ -88,7 +88,8 @@ class ParquetSource(Source):
         # A slice that cuts a row group decodes part of it twice.
         step = round(step / max(groups)) * max(groups)
         edges = [start, *range((start // step + 1) * step, stop, step), stop] if start < stop else []
-        for frame, _ in map_ahead(read_slice, pairwise(edges), READERS):
+        workers = 2 if step * width <= SMALL_SLICE_CELLS else 1
+        for frame, _ in map_ahead(read_slice, pairwise(edges), workers):
             yield from frame.iter_slices(selection.batch_rows)
 
     def _slice(
